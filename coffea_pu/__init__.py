@@ -1,0 +1,77 @@
+"""Per-particle pileup mitigation for coffea. Names are imported on first use, so that start-up stays quick."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from coffea_pu import plots as plots
+    from coffea_pu.errors import InputError as InputError
+    from coffea_pu.errors import UserError as UserError
+    from coffea_pu.events import Events as Events
+    from coffea_pu.formats import from_arrays as from_arrays
+    from coffea_pu.formats import from_nanoevents as from_nanoevents
+    from coffea_pu.formats import read as read
+    from coffea_pu.methods.chs import CHS as CHS
+    from coffea_pu.methods.constituent_subtraction import ConstituentSubtraction as ConstituentSubtraction
+    from coffea_pu.methods.gnn import GNN as GNN
+    from coffea_pu.methods.hybrid import Hybrid as Hybrid
+    from coffea_pu.methods.puppi import Puppi as Puppi
+    from coffea_pu.methods.pyg import to_pyg as to_pyg
+    from coffea_pu.methods.softkiller import SoftKiller as SoftKiller
+    from coffea_pu.nn.export import export as export
+    from coffea_pu.physics.jets import jets as jets
+    from coffea_pu.physics.met import met as met
+    from coffea_pu.processor import PileupProcessor as PileupProcessor
+    from coffea_pu.results import Results as Results
+    from coffea_pu.running.job import plot as plot
+    from coffea_pu.running.job import run as run
+    from coffea_pu.running.tuning import tune_hybrid as tune_hybrid
+    from coffea_pu.running.tuning import tune_puppi as tune_puppi
+    from coffea_pu.running.weights import write_weights as write_weights
+    from coffea_pu.simulation.demo import demo as demo
+    from coffea_pu.simulation.sample import simulate as simulate
+    from coffea_pu.training.loop import train as train
+
+_HOMES = {
+    "CHS": "methods.chs",
+    "ConstituentSubtraction": "methods.constituent_subtraction",
+    "Events": "events",
+    "GNN": "methods.gnn",
+    "Hybrid": "methods.hybrid",
+    "InputError": "errors",
+    "PileupProcessor": "processor",
+    "Puppi": "methods.puppi",
+    "Results": "results",
+    "SoftKiller": "methods.softkiller",
+    "UserError": "errors",
+    "demo": "simulation.demo",
+    "export": "nn.export",
+    "from_arrays": "formats",
+    "from_nanoevents": "formats",
+    "jets": "physics.jets",
+    "met": "physics.met",
+    "plot": "running.job",
+    "read": "formats",
+    "run": "running.job",
+    "simulate": "simulation.sample",
+    "to_pyg": "methods.pyg",
+    "train": "training.loop",
+    "tune_hybrid": "running.tuning",
+    "tune_puppi": "running.tuning",
+    "write_weights": "running.weights",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("coffea-pu")
+    if name == "plots":
+        return import_module("coffea_pu.plots")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'coffea_pu' has no attribute {name!r}")
+    return getattr(import_module(f"coffea_pu.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "plots"]

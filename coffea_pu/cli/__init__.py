@@ -1,0 +1,40 @@
+"""The `coffea-pu` command: argument parsing and printing. The work is imported only when a command runs."""
+
+import signal
+import sys
+
+import click
+
+from coffea_pu.cli import jobs, models
+from coffea_pu.errors import UserError
+
+
+@click.group(context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="coffea-pu")
+def command() -> None:
+    """Per-particle pileup mitigation with a gated graph network, next to PUPPI."""
+
+
+for each in (
+    jobs.demo,
+    jobs.run,
+    jobs.weights,
+    jobs.plot,
+    jobs.tune_puppi,
+    models.train,
+    models.export,
+    models.simulate,
+):
+    command.add_command(each)
+
+
+def main() -> None:
+    # A polite kill or a closed terminal ends a job as Ctrl-C does: work is saved and batch jobs are cancelled.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(number, signal.default_int_handler)
+    try:
+        command(prog_name="coffea-pu")
+    except UserError as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(1)

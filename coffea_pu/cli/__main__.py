@@ -1,0 +1,4 @@
+from coffea_pu.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,133 @@
+"""The commands that process events."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+import coffea_pu as pu
+from coffea_pu.cli import options
+
+METHODS = ("gnn", "puppi", "chs", "softkiller", "subtraction")
+_SHOWN_SKIPS = 10
+
+
+def _method_option(*default: str) -> Any:
+    choice = click.Choice(METHODS, case_sensitive=False)
+    return click.option("--method", "names", type=choice, multiple=True, default=default, help="Repeat for several.")
+
+
+def _methods(names: tuple[str, ...], model: str | None, device: str) -> dict[str, Any]:
+    from coffea_pu.methods.names import named_methods
+
+    return named_methods(names, model, device)
+
+
+def _print_job_script(executor: str | None) -> None:
+    from coffea_pu.running import clusters, executors
+
+    click.echo(clusters.job_script(executors.choose(executor, None), executors.ONE_THREAD))
+
+
+def _print_account(summary: Mapping[str, Any]) -> None:
+    from coffea_pu.results import printable
+
+    reused = f" ({summary['reused_events']} from an earlier run)" if summary.get("reused_events") else ""
+    click.echo(f"Processed {summary['events']} events{reused}.")
+    if summary["events"]:
+        click.echo(f"Track labels from {'; '.join(summary['track_labels'])}. Ran on {', '.join(summary['devices'])}.")
+    for item in summary["skipped"][:_SHOWN_SKIPS]:
+        entries = "" if item["entry_stop"] is None else f", entries {item['entry_start']} to {item['entry_stop'] - 1}"
+        reason = item["reason"].removeprefix(item["file"]).lstrip(":, ").splitlines()[0]
+        click.echo(printable(f"Skipped {item['file']}{entries}: {reason}"))
+    if len(summary["skipped"]) > _SHOWN_SKIPS:
+        click.echo(f"summary.json lists all {len(summary['skipped'])} skipped items.")
+
+
+def _print_results(results: Any, output: Path) -> None:
+    click.echo(f"\n{results}\n")
+    _print_account(results.summary)
+    click.echo(f"Report: {output / 'report.html'}")
+
+
+@click.command()
+@options.output("The folder for the results.", default="demo")
+@options.quiet
+def demo(output: Path, progress: bool) -> None:
+    """Run the whole job on bundled events."""
+    _print_results(pu.demo(output, progress=progress), output)
+
+
+@click.command()
+@options.files
+@options.output("The folder for the results. A rerun does only what is missing.")
+@_method_option("gnn", "puppi", "chs")
+@click.option(
+    "--radius", "radii", type=float, multiple=True, default=[0.7], help="The anti-kt radius; repeat for several."
+)
+@options.selection
+@click.option("--per-particle", is_flag=True, help="Also fill the histograms of particles' weights, and give the AUC.")
+@click.option("--max-chunks", type=click.IntRange(1), help="A quick trial: only the first chunks of each dataset.")
+@options.job
+def run(
+    files: tuple[str, ...],
+    output: Path,
+    names: tuple[str, ...],
+    model: str | None,
+    device: str,
+    dry_run: bool,
+    **rest: Any,
+) -> None:
+    """Jets and MET of each method, as histograms and a report.
+
+    FILES are ROOT files, root:// or https:// addresses, quoted globs, .txt lists, or coffea fileset .json files.
+    """
+    if dry_run:
+        _print_job_script(rest["executor"])
+    else:
+        _print_results(pu.run(files, output, _methods(names, model, device), **rest), output)
+
+
+@click.command()
+@options.files
+@options.output("The folder for the files, one for each input.")
+@_method_option("gnn", "puppi")
+@click.option("--format", type=click.Choice(["root", "parquet"]), default="root")
+@options.one_radius
+@options.job
+def weights(
+    files: tuple[str, ...],
+    output: Path,
+    names: tuple[str, ...],
+    model: str | None,
+    device: str,
+    dry_run: bool,
+    **rest: Any,
+) -> None:
+    """Per-particle weights, jets and MET, entry for entry with the input."""
+    if dry_run:
+        _print_job_script(rest["executor"])
+    else:
+        summary = pu.write_weights(files, output, _methods(names, model, device), **rest)
+        _print_account(summary)
+        click.echo(
+            f"Wrote {len(summary['files'])} file(s) to {output}; summary.json says which belongs to which input."
+        )
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path))
+def plot(folder: Path) -> None:
+    """Draw the figures and the report again from stored results."""
+    click.echo(f"Report: {pu.plot(folder)}")
+
+
+@click.command()
+@options.files
+@options.one_radius
+@options.executor
+@options.quiet
+def tune_puppi(files: tuple[str, ...], **rest: Any) -> None:
+    """Find PUPPI's best cone and cuts for a sample with truth."""
+    click.echo(pu.tune_puppi(files, **rest))

@@ -1,0 +1,62 @@
+"""Options that several commands take."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def apply(function: Any) -> Any:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return apply
+
+
+def output(help: str, **more: Any) -> Callable[[Any], Any]:
+    return click.option(
+        "-o", "--output", type=click.Path(path_type=Path), required="default" not in more, help=help, **more
+    )
+
+
+def _expression(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
+    if text is None:
+        return None
+    from coffea_pu.running.expression import Expression
+
+    return Expression(text)
+
+
+files = click.argument("files", nargs=-1, required=True)
+overwrite = click.option("--overwrite", is_flag=True, help="Replace the output file if it exists.")
+quiet = click.option(
+    "-q", "--quiet", "progress", flag_value=False, default=True, show_default=False, help="Show no progress bar."
+)
+selection = click.option(
+    "--selection", callback=_expression, help="A cut on NanoAOD branches, such as 'HLT_IsoMu24 & (PV_npvsGood > 10)'."
+)
+one_radius = click.option("--radius", default=0.7, help="The anti-kt radius.")
+executor = together(
+    click.option(
+        "--executor",
+        help="in-process, processes, dask, slurm, htcondor, or a dask scheduler's tcp:// or tls:// address. "
+        "[default: in-process; processes with several workers]",
+    ),
+    click.option("-j", "--workers", type=click.IntRange(1), help="Local workers, or batch jobs."),
+)
+job = together(
+    click.option("--model", help="A bundled model's name, or a file from `train`. [default: the best bundled model]"),
+    click.option("--device", default="auto", help="auto, cpu or cuda; each worker looks for its own."),
+    executor,
+    click.option(
+        "--chunksize", type=click.IntRange(1), help="Events in a chunk. [default: about 3.6 million particles]"
+    ),
+    click.option("--skip-bad-files", is_flag=True, help="List unreadable input in the summary instead of stopping."),
+    click.option("--tracker-eta", type=click.FloatRange(0, min_open=True), help="Where the tracker ends in |η|."),
+    click.option("--max-eta", type=click.FloatRange(0, min_open=True), help="Where the acceptance ends in |η|."),
+    click.option("--dry-run", is_flag=True, help="Print the batch job's script, and submit nothing."),
+    quiet,
+)

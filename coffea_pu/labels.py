@@ -1,0 +1,10 @@
+"""What tracking says of a particle's vertex."""
+
+PU = 0
+"""A track from a pileup vertex."""
+
+LV = 1
+"""A track from the leading vertex."""
+
+UNLABELLED = 2
+"""A neutral particle, or a track whose vertex is unknown."""

@@ -1,0 +1,27 @@
+"""The slides' mixture of a network and PUPPI."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import awkward as ak
+import numpy as np
+
+from coffea_pu.errors import UserError
+from coffea_pu.events import Events
+
+
+@dataclass(frozen=True)
+class Hybrid:
+    """β · gnn + (1 − β) · puppi. `tune_hybrid` chooses β on validation events."""
+
+    gnn: Callable[[Events], ak.Array]
+    puppi: Callable[[Events], ak.Array]
+    beta: float
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.beta <= 1:
+            raise UserError(f"beta must lie between 0 and 1, got {self.beta}")
+
+    def __call__(self, events: Events) -> ak.Array:
+        gnn, puppi = (events.flat_weights(method(events)) for method in (self.gnn, self.puppi))
+        return events.flat.jagged(np.clip(puppi + np.float32(self.beta) * (gnn - puppi), 0, 1))

@@ -1,0 +1,82 @@
+"""PUPPI's local shape α, and its distribution on pileup tracks."""
+
+import math
+
+import numba
+import numpy as np
+from scipy.special import erfinv
+
+from coffea_pu import neighbours
+from coffea_pu.events import Array, Particles
+
+_MIN_DELTA_R_SQUARED = 1e-4
+_BATCH_EDGES = 200_000
+
+
+def alpha(flat: Particles, sources: Array, targets: Array, cone: float, exponent: int) -> Array:
+    """α = ln Σ (pT / ΔR)^exponent over the `sources` (a mask) around each of the `targets` (sorted indices).
+
+    As in CMS, the cone is in (rapidity, φ) and ΔR is in (η, φ). With no neighbour, α is 0.
+    """
+    tier = sources.view(np.int8) - np.int8(1)
+    bounds = np.searchsorted(targets, flat.offsets)
+    wanted = np.diff(bounds)
+    sums = np.zeros(len(targets))
+    costs = 2000 + wanted * (10 + flat.total(sources) * cone**2 / 16)
+    for start, stop in neighbours.batches(costs, _BATCH_EDGES):
+        own, asked = slice(flat.offsets[start], flat.offsets[stop]), slice(bounds[start], bounds[stop])
+        if asked.stop > asked.start:
+            local = (targets[asked] - own.start).astype(np.int32)
+            event = flat.event[own] - np.int32(start)
+            found = neighbours.search(flat.rapidity[own], flat.phi[own], event, tier[own], [cone], local)
+            _add_up(
+                flat.pt[own], flat.eta[own], local, found.source, found.target, found.geometry, exponent, sums[asked]
+            )
+    return np.log(np.where(sums > 0, sums, 1))
+
+
+@numba.njit(cache=True, nogil=True)
+def _add_up(
+    pt: Array, eta: Array, targets: Array, source: Array, target: Array, geometry: Array, exponent: int, sums: Array
+) -> None:
+    for edge in range(len(source)):
+        j, k = np.uint32(source[edge]), np.uint32(target[edge])
+        squared = np.float64(eta[j] - eta[np.uint32(targets[k])]) ** 2 + np.float64(geometry[edge, 1]) ** 2
+        if squared >= _MIN_DELTA_R_SQUARED:
+            term = np.float64(pt[j]) ** 2 / squared
+            sums[k] += term if exponent == 2 else math.sqrt(term)
+
+
+def reference(values: Array, is_pileup: Array, offsets: Array) -> tuple[Array, Array]:
+    """Each event's median and RMS of α on its pileup tracks, corrected for low pileup; NaN without such tracks.
+
+    `values` holds α of the reference tracks, pileup and leading-vertex alike, grouped into events by `offsets`.
+    """
+    median, rms, share = _moments(values, is_pileup, offsets)
+    shift = np.sqrt(2 * erfinv(share) ** 2 * rms)  # 2 erfinv² is the quantile of χ² with one degree of freedom
+    return median - shift, rms - shift
+
+
+@numba.njit(cache=True, nogil=True)
+def _moments(values: Array, is_pileup: Array, offsets: Array) -> tuple[Array, Array, Array]:
+    events = len(offsets) - 1
+    medians, rms, share = np.full(events, np.nan), np.zeros(events), np.zeros(events)
+    for event in range(events):
+        own, pileup = values[offsets[event] : offsets[event + 1]], is_pileup[offsets[event] : offsets[event + 1]]
+        total = pileup.sum()
+        if total == 0:
+            continue
+        # Most values are exactly zero. They are counted, and only the others are ordered.
+        others = own[pileup & (own != 0)]
+        zeros, negative = total - len(others), (others < 0).sum()
+        last_zero = negative + zeros - 1 if zeros else 0
+        place = last_zero + (total - last_zero) // 2
+        if zeros and place == last_zero:
+            median = 0.0
+        else:
+            median = np.partition(others, place - zeros)[place - zeros]
+        below = others[others <= median]
+        spread = math.sqrt(np.mean((below - median) ** 2)) if len(below) else 0.0
+        soft_lv = (~pileup & (own <= median)).sum()
+        medians[event], rms[event], share[event] = median, max(spread, 1e-5), soft_lv / (soft_lv + total / 2)
+    return medians, rms, share

@@ -1,0 +1,52 @@
+"""Events as PyTorch Geometric graphs, for users who bring their own model."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+
+from coffea_pu import neighbours
+from coffea_pu.errors import UserError
+from coffea_pu.events import Events
+from coffea_pu.labels import LV, PU, UNLABELLED
+
+
+def to_pyg(events: Events, radius: float = 0.4, *, truth: bool = False) -> list[Any]:
+    """One `torch_geometric.data.Data` an event, with a node for each particle in the file's order.
+
+    `x` is the paper's (ln pT, is PU track, is LV track, is unlabelled), `pos` is (η, φ), and `edge_attr` is
+    (Δη, Δφ, ΔR) from target to source; `pt`, `charge`, `pdg_id` and `label` are there too. Edges wrap around φ, and
+    no neighbour is dropped. A slot with zero pT has no edges. With `truth`, `y` is the true hard fraction.
+    """
+    with warnings.catch_warnings(action="ignore"):  # PyG uses TorchScript, which is deprecated, as it is imported
+        from torch_geometric.data import Data
+
+    if not 0.01 <= radius <= 2:
+        raise UserError(f"radius must lie between 0.01 and 2, got {radius}")
+    flat, live = events.flat, events.flat.pt > 0
+    columns = {
+        "x": np.stack([np.log(np.maximum(flat.pt, 1e-3)), *(events.label == kind for kind in (PU, LV, UNLABELLED))], 1),
+        "pos": np.stack([flat.eta, flat.phi], 1),
+        "pt": flat.pt,
+        "charge": flat.charge,
+        "pdg_id": flat.pdg_id,
+        "label": events.label,
+    }
+    if truth:
+        if events.hard_fraction is None:
+            raise UserError("These events have no per-particle truth")
+        columns["y"] = events.hard_fraction
+    graphs = []
+    for start, stop in zip(flat.offsets[:-1], flat.offsets[1:], strict=True):
+        own = slice(start, stop)
+        targets, event = np.flatnonzero(live[own]).astype(np.int32), np.zeros(stop - start, np.int32)
+        found = neighbours.search(flat.eta[own], flat.phi[own], event, live[own].astype(np.int8) - 1, [radius], targets)
+        graphs.append(
+            Data(
+                edge_index=torch.from_numpy(np.stack([found.source, targets[found.target]]).astype(np.int64)),
+                edge_attr=torch.from_numpy(found.geometry[:, :3].copy()),
+                **{name: torch.tensor(values[own]) for name, values in columns.items()},
+            )
+        )
+    return graphs

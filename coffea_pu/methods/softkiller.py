@@ -1,0 +1,48 @@
+"""SoftKiller (arXiv:1407.0408)."""
+
+from dataclasses import dataclass
+
+import awkward as ak
+import numba
+import numpy as np
+
+from coffea_pu.errors import UserError
+from coffea_pu.events import Array, Events
+from coffea_pu.methods.grid import cell_values
+
+
+@dataclass(frozen=True)
+class SoftKiller:
+    """Drop every particle up to the pT that leaves half of the cells of a grid empty.
+
+    With `chs` the tracks keep their labels and only the other particles are seen, which calls for larger cells
+    than the 0.4 of the original.
+    """
+
+    grid_size: float = 0.7
+    chs: bool = True
+
+    def __post_init__(self) -> None:
+        if not 0.05 <= self.grid_size <= 10:
+            raise UserError(f"grid_size must lie between 0.05 and 10, got {self.grid_size}")
+
+    def threshold(self, events: Events) -> Array:
+        """Each event's pT threshold."""
+        flat = events.flat
+        seen = events.unlabelled if self.chs else flat.pt > 0
+        return _thresholds(flat.offsets, flat.rapidity, flat.phi, flat.pt, seen, events.max_eta, self.grid_size)
+
+    def __call__(self, events: Events) -> ak.Array:
+        flat = events.flat
+        above = flat.pt > flat.spread(self.threshold(events))
+        return events.weights_from(above[events.unlabelled]) if self.chs else flat.jagged(above.astype(np.float32))
+
+
+@numba.njit(cache=True, nogil=True)
+def _thresholds(offsets: Array, rapidity: Array, phi: Array, pt: Array, seen: Array, edge: Array, size: float) -> Array:
+    thresholds = np.empty(len(edge), np.float32)
+    for event in range(len(edge)):
+        own = slice(offsets[event], offsets[event + 1])
+        hardest = cell_values(rapidity[own], phi[own], pt[own], seen[own], edge[event], size, False)
+        thresholds[event] = np.partition(hardest, len(hardest) // 2)[len(hardest) // 2]
+    return thresholds

@@ -1,0 +1,1 @@
+"""The networks, their files and their TorchScript form. Needs only numpy, numba, torch and safetensors."""

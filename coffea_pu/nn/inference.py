@@ -1,0 +1,99 @@
+"""Running a model over events, in batches that suit the device."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+
+from coffea_pu.errors import UserError
+from coffea_pu.labels import UNLABELLED
+from coffea_pu.neighbours import Array, batches
+from coffea_pu.nn import script
+from coffea_pu.nn.graph import Batch
+from coffea_pu.nn.model_file import Model
+from coffea_pu.nn.network import log_odds
+
+CPU_EDGES = 400_000
+"""Edges in a batch on a CPU: enough to spread the cost of a call, few enough to stay in the cache."""
+
+_GPU_BYTES_PER_EDGE = 400  # the search's candidates and the layers' tensors at their peak, with room to spare
+_GPU_SHARE = 0.2  # of the free memory, so that several workers can share a card
+_GPU_MAX_EDGES = 50_000_000
+_EVENT_AREA = 8 * 2 * math.pi
+
+
+def check_device(name: str) -> None:
+    kind, _, index = name.partition(":")
+    if name not in ("auto", "cpu") and not (kind == "cuda" and (index.isdigit() or name == kind)):
+        raise UserError(f"Unknown device {name!r}. Choose auto, cpu, cuda or cuda:N.")
+
+
+def find_device(name: str) -> torch.device:
+    """The device to use in this process. Of the GPUs, it sees only those that the batch system gave it."""
+    check_device(name)
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    index = int(name.partition(":")[2] or 0)
+    if not torch.cuda.is_available() or index >= torch.cuda.device_count():
+        raise UserError(f"The device {name!r} was asked for, but PyTorch finds no such GPU here. Use cpu or auto.")
+    return torch.device("cuda", index)
+
+
+def describe(device: torch.device) -> str:
+    return "cpu" if device.type == "cpu" else f"cuda ({torch.cuda.get_device_name(device)})"
+
+
+def make_batch(columns: Iterable[Array], offsets: Array, tracker_eta: Array) -> Batch:
+    """Wrap the per-particle columns of `Batch`, from `pt` to `puppi`, without copying them."""
+    event = np.repeat(np.arange(len(tracker_eta), dtype=np.int32), np.diff(offsets))
+    arrays = (*columns, event, offsets.astype(np.int32), tracker_eta.astype(np.float32))
+    return Batch(*(torch.from_numpy(np.require(array, requirements="CW")) for array in arrays))
+
+
+def part(batch: Batch, start: int, stop: int, device: torch.device) -> Batch:
+    """A range of the batch's events, on `device`."""
+    offsets = batch.offsets[start : stop + 1]
+    first, last = int(offsets[0]), int(offsets[-1])
+    *columns, event = (column[first:last].to(device) for column in batch[:-2])
+    return Batch._make(
+        [*columns, event - start, (offsets - first).to(device), batch.tracker_eta[start:stop].to(device)]
+    )
+
+
+def edge_estimates(network: Any, batch: Batch) -> Array:
+    """About how much each event costs, in edges, were its particles spread evenly."""
+    counts = np.diff(batch.offsets.numpy()).astype(np.float64)
+    return 1000 + counts * (4 + counts * math.pi * min(network.radii) ** 2 / _EVENT_AREA)
+
+
+def predict(model: Model, batch: Batch, device: torch.device) -> Array:
+    """The weights of the batch's unlabelled particles with pT > 0, in their order."""
+    network = script.compiled(model, device)
+    budget = float(CPU_EDGES)
+    if device.type == "cuda":
+        budget = min(torch.cuda.mem_get_info(device)[0] * _GPU_SHARE / _GPU_BYTES_PER_EDGE, _GPU_MAX_EDGES)
+    with script.running():
+        ranges = batches(edge_estimates(network, batch), budget)
+        return np.concatenate([np.empty(0, np.float32), *(_halving(network, batch, *span, device) for span in ranges)])
+
+
+def _halving(network: Any, batch: Batch, start: int, stop: int, device: torch.device) -> Array:
+    """Weigh a range of events; if they are too much at once, weigh each half."""
+    try:
+        return _weigh(network, part(batch, start, stop, device))
+    except (RuntimeError, UserError) as error:
+        # TorchScript hands on torch.OutOfMemoryError as a plain RuntimeError.
+        if stop - start == 1 or not (isinstance(error, UserError) or "out of memory" in str(error)):
+            raise
+    torch.cuda.empty_cache()  # outside the handler, whose traceback holds the tensors
+    middle = (start + stop) // 2
+    return np.concatenate([_halving(network, batch, *span, device) for span in ((start, middle), (middle, stop))])
+
+
+def _weigh(network: Any, batch: Batch) -> Array:
+    queries = torch.nonzero((batch.label == UNLABELLED) & (batch.pt > 0)).squeeze(1).int()
+    if not len(queries):
+        return np.empty(0, np.float32)
+    return network.weigh(batch, queries, log_odds(network, batch, queries)).cpu().numpy()

@@ -1,0 +1,120 @@
+"""The networks of arXiv:2203.15823 and of its slides: two rounds of messages on a radius graph, then a perceptron."""
+
+import warnings
+
+import torch
+from torch import Tensor, nn
+
+from coffea_pu.nn.graph import Batch, Graph, head, segment_sum
+from coffea_pu.nn.network import Network, perceptron
+
+_FEATURES = ["ln(pT / GeV)", "is a PU track", "is an LV track", "is unlabelled"]
+_EXTRA_FEATURES = ["charge of a labelled track, else 0", "PUPPI weight: CMS tune without cuts"]
+
+
+class GatedLayer(nn.Module):
+    """Equations 3 to 6, with the message m = [h_u, h_v, Δη, Δφ, ΔR, h_g] never formed for an edge.
+
+    The gate is a scalar, so its argument is a term of the source, one of the target and one of the geometry. Of the
+    gated sum, only h_u and the geometry differ between a target's edges; h_v and h_g are scaled by the gates' total.
+    """
+
+    def __init__(self, inputs: int, outputs: int, mean: bool) -> None:
+        super().__init__()
+        message = 3 * inputs + 3
+        self.mean = mean
+        self.edge_gate = nn.Linear(message, 1)  # W1, b1
+        self.node_gate = nn.Linear(inputs + message, 1)  # W2, b2
+        self.own = nn.Linear(inputs, outputs)  # W3, b3
+        self.heard = nn.Linear(message, outputs)  # W4, b4
+        if not mean:  # start a sum over some 30 neighbours at the size of one
+            nn.init.constant_(self.edge_gate.bias, -3.0)
+
+    def forward(self, h: Tensor, batch: Batch, graph: Graph) -> Tensor:
+        width = h.shape[1]
+        live = (batch.pt > 0).to(h.dtype)
+        size = segment_sum(live.unsqueeze(1), batch.offsets).clamp(min=1)
+        h_g = (segment_sum(h, batch.offsets, None, live) / size).index_select(
+            0, batch.event.index_select(0, graph.targets)
+        )
+        h_v = h.index_select(0, graph.targets)
+
+        w_u, w_v, w_edge, w_g = self.edge_gate.weight[0].split([width, width, 3, width])
+        gate = graph.geometry @ torch.cat([w_edge, self.edge_gate.bias])
+        gate += (h @ w_u).index_select(0, graph.source)
+        gate += torch.addmv(h_v @ w_v, h_g, w_g).index_select(0, graph.target)
+        gate = gate.sigmoid_()
+
+        geometry = segment_sum(graph.geometry, graph.offsets, None, gate)
+        total = geometry[:, 3:]
+        m_v = torch.cat(
+            [segment_sum(h, graph.offsets, graph.source, gate), total * h_v, geometry[:, :3], total * h_g], 1
+        )
+        if self.mean:
+            m_v = m_v / torch.diff(graph.offsets).clamp(min=1).unsqueeze(1)
+
+        w_own, w_heard = self.node_gate.weight[0].split([width, m_v.shape[1]])
+        q = torch.addmv(torch.addmv(self.node_gate.bias, h_v, w_own), m_v, w_heard).sigmoid_()
+        return torch.lerp(self.heard(m_v), self.own(h_v), q.unsqueeze(1)).relu_()
+
+
+class SageLayer(nn.Module):
+    """PyTorch Geometric's GraphSage convolution, on a sparse adjacency matrix."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        # PyG scripts some of its own modules as it is imported, and torch warns once that sparse tensors are in beta.
+        with warnings.catch_warnings(action="ignore"), torch.device("cpu"):
+            from torch_geometric.nn import SAGEConv
+
+            torch.eye(1).to_sparse_csr()
+            torch.sparse.check_sparse_tensor_invariants.disable()
+        self.convolution = SAGEConv(inputs, outputs, aggr="sum")
+
+    def forward(self, h: Tensor, batch: Batch, graph: Graph) -> Tensor:
+        # The mean as a weighted sum, which PyG multiplies out on every device.
+        share = torch.diff(graph.offsets).to(h.dtype).reciprocal().index_select(0, graph.target)
+        shape = [graph.targets.shape[0], h.shape[0]]
+        adjacency = torch.sparse_csr_tensor(graph.offsets, graph.source, share, shape, dtype=h.dtype, device=h.device)
+        return torch.relu(self.convolution((h, h.index_select(0, graph.targets)), adjacency))
+
+
+class TwoLayers(Network):
+    """The paper's network by default. The slides' has `radius=0.8, mean=True, extra_features=True`."""
+
+    def __init__(
+        self,
+        layer: str = "gated",
+        radius: float = 0.4,
+        width: int = 20,
+        mean: bool = False,
+        extra_features: bool = False,
+    ) -> None:
+        super().__init__([radius], _FEATURES + _EXTRA_FEATURES if extra_features else _FEATURES)
+        self.first, self.second = (
+            {"gated": lambda size: GatedLayer(size, width, mean), "sage": lambda size: SageLayer(size, width)}[layer](
+                size
+            )
+            for size in (len(self.features), width)
+        )
+        self.decide = perceptron(width, width, width, 1)
+
+    @torch.jit.export
+    def plan(self, batch: Batch, queries: Tensor) -> tuple[Tensor, Tensor]:
+        live = batch.pt > 0
+        others = torch.nonzero(live.index_fill(0, queries.long(), False)).squeeze(1)
+        return live.to(torch.int8) - 1, torch.cat([queries, others.int()])
+
+    def inputs(self, batch: Batch) -> Tensor:
+        unlabelled = batch.label == self.UNLABELLED
+        columns = [batch.pt.clamp(min=1e-3).log(), batch.label == self.PU, batch.label == self.LV, unlabelled]
+        if self.needs_puppi:
+            columns += [batch.charge * ~unlabelled, batch.puppi]
+        return torch.stack([column.to(batch.pt.dtype) for column in columns], 1)
+
+    def forward(self, batch: Batch, graph: Graph, count: int) -> Tensor:
+        h = self.first(self.inputs(batch), batch, graph)
+        # Back to the particles' order. A slot without pT takes any row: it has no edge and no share in h_g.
+        row = graph.targets.new_zeros(batch.pt.shape[0])
+        row[graph.targets] = torch.arange(h.shape[0], dtype=row.dtype, device=row.device)
+        return self.decide(self.second(h.index_select(0, row), batch, head(graph, count))).squeeze(1)

@@ -1,0 +1,110 @@
+"""A model as one `.safetensors` file: weights, architecture, feature definitions and how it was trained."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from coffea_pu.errors import UserError
+from coffea_pu.nn.message_passing import TwoLayers
+from coffea_pu.nn.network import Network
+from coffea_pu.storage import atomic
+
+FORMAT_VERSION = 1
+BUNDLED = Path(__file__).parents[1] / "models"
+_KEY = "coffea_pu"
+_MAX_BYTES = 100_000_000
+_KINDS: dict[str, Callable[..., Network]] = {"two_layers": TwoLayers}
+
+_SLIDES = {"kind": "two_layers", "radius": 0.8, "width": 20, "mean": True, "extra_features": True}
+ARCHITECTURES: dict[str, dict[str, Any]] = {
+    "paper": {
+        "kind": "two_layers",
+        "layer": "gated",
+        "radius": 0.4,
+        "width": 20,
+        "mean": False,
+        "extra_features": False,
+    },
+    "slides": _SLIDES | {"layer": "gated"},
+    "graphsage": _SLIDES | {"layer": "sage"},
+}
+
+
+def build(architecture: Mapping[str, Any]) -> Network:
+    """A network with fresh weights."""
+    settings = dict(architecture)
+    return _KINDS[settings.pop("kind")](**settings)
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model file's bytes. Unlike a compiled network they can be pickled, so they are what travels to a worker."""
+
+    data: bytes = field(repr=False)
+
+    @classmethod
+    def of(cls, network: Network, architecture: Mapping[str, Any], training: Mapping[str, Any]) -> "Model":
+        about = {
+            "format_version": FORMAT_VERSION,
+            "architecture": architecture,
+            "features": network.features,
+            "training": training,
+        }
+        tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in network.state_dict().items()}
+        return cls(safetensors.torch.save(tensors, {_KEY: json.dumps(about)}))
+
+    @classmethod
+    def load(cls, name: str | Path) -> "Model":
+        """A bundled model by its name, or a file. Nothing in the file is run."""
+        bundled = {path.stem: path for path in sorted(BUNDLED.glob("*.safetensors"))}
+        path = bundled.get(name, Path(name)) if isinstance(name, str) else name
+        if not path.is_file():
+            raise UserError(f"{name}: no such model file. The bundled models are: {', '.join(bundled)}.")
+        try:
+            if path.stat().st_size > _MAX_BYTES:
+                raise ValueError(f"it is larger than {_MAX_BYTES} bytes")
+            model = cls(path.read_bytes())
+            version = model.about["format_version"]
+            if version <= FORMAT_VERSION:
+                model.network()
+                return model
+        except Exception as error:
+            cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).splitlines()[0]
+            raise UserError(
+                f"{name}: not a coffea-pu model, or a damaged one ({cause}). Use a file from `coffea-pu train`."
+            ) from error
+        raise UserError(f"{name}: model format {version} is newer than this coffea-pu. Upgrade it.")
+
+    def save(self, path: str | Path) -> None:
+        with atomic(path) as scratch:
+            scratch.write_bytes(self.data)
+
+    @cached_property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.data).hexdigest()
+
+    @cached_property
+    def about(self) -> dict[str, Any]:
+        """The format version, `architecture`, `features` and `training`."""
+        safetensors.torch.load(self.data)  # checks the layout; the library gives metadata only for a path
+        header = json.loads(self.data[8 : 8 + int.from_bytes(self.data[:8], "little")])
+        return json.loads(header["__metadata__"][_KEY])
+
+    def network(self) -> Network:
+        """The network in eager PyTorch."""
+        tensors = safetensors.torch.load(self.data)
+        if not all(tensor.dtype == torch.float32 and tensor.isfinite().all() for tensor in tensors.values()):
+            raise ValueError("its weights are not finite float32 numbers")
+        with torch.device("meta"):  # allocates nothing, whatever sizes the file claims
+            network = build(self.about["architecture"])
+        if network.features != self.about["features"]:
+            raise ValueError("its features are not those of its architecture")
+        network.load_state_dict(tensors, assign=True)
+        return network

@@ -1,0 +1,58 @@
+"""What every architecture provides."""
+
+from typing import Final
+
+import torch
+from torch import Tensor, nn
+
+from coffea_pu.labels import LV, PU, UNLABELLED
+from coffea_pu.nn.graph import Batch, Graph, connect
+
+
+class Network(nn.Module):
+    """A network gives the log odds that each queried particle comes from the leading vertex."""
+
+    # TorchScript sees a module's constants, but not Python's globals.
+    PU: Final[int] = PU
+    LV: Final[int] = LV
+    UNLABELLED: Final[int] = UNLABELLED
+
+    def __init__(self, radii: list[float], features: list[str], leave_one_out: bool = False) -> None:
+        super().__init__()
+        if not all(0.01 <= radius <= 2 for radius in radii):
+            raise ValueError(f"radii must lie between 0.01 and 2, got {radii}")
+        self.radii = [float(radius) for radius in radii]
+        """How far a source of each tier reaches."""
+        self.features = features
+        """The definition of each input, as stored in the model file."""
+        self.leave_one_out = leave_one_out
+        """Whether a queried track's own label reaches none of its inputs, so that training needs no masking."""
+        self.needs_puppi = any(feature.startswith("PUPPI") for feature in features)
+
+    @torch.jit.export
+    def plan(self, batch: Batch, queries: Tensor) -> tuple[Tensor, Tensor]:
+        """Each particle's tier as a source, and the particles that need their neighbours, the queries first."""
+        raise NotImplementedError
+
+    def forward(self, batch: Batch, graph: Graph, count: int) -> Tensor:
+        """The log odds of the graph's first `count` targets."""
+        raise NotImplementedError
+
+    @torch.jit.export
+    def weigh(self, batch: Batch, queries: Tensor, log_odds: Tensor) -> Tensor:
+        """The queries' weights."""
+        return torch.sigmoid(log_odds)
+
+
+def log_odds(network: Network, batch: Batch, queries: Tensor) -> Tensor:
+    """Build the graph that `network` needs for these particles, and run it."""
+    tier, targets = network.plan(batch, queries)
+    return network(batch, connect(batch, tier, network.radii, targets), len(queries))
+
+
+def perceptron(*widths: int) -> nn.Sequential:
+    """Linear layers of these widths, with ReLU between them."""
+    layers: list[nn.Module] = []
+    for index in range(1, len(widths)):
+        layers += [nn.Linear(widths[index - 1], widths[index]), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers[:-1])

@@ -1,0 +1,150 @@
+"""The scores, read from the histograms: one definition for every method, the report and the workflows."""
+
+import math
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+import hist
+import numpy as np
+
+from coffea_pu.events import Array
+
+LEVELS = np.array([0.16, 0.5, 0.84])
+MIN_ENTRIES = 3
+
+
+class Value(NamedTuple):
+    """A figure and its statistical error."""
+
+    value: float
+    error: float
+
+
+UNKNOWN = Value(math.nan, math.nan)
+
+
+def pick(histogram: hist.Hist, method: str, dataset: str | None = None, radius: str | None = None) -> hist.Hist | None:
+    """One method's histogram: of one dataset or of their sum, and of one jet radius, by default the first."""
+    axes = histogram.axes
+    if method not in list(axes["method"]) or dataset not in [None, *axes["dataset"]]:
+        return None
+    where: dict[str, Any] = {"method": method, "dataset": sum if dataset is None else dataset}
+    if "radius" in axes.name:
+        where["radius"] = radius or axes["radius"][0]
+    return histogram[where]
+
+
+def entries(histogram: hist.Hist) -> float:
+    """The number of unweighted entries that would be as precise."""
+    total = histogram.sum(flow=True)
+    return total.value**2 / total.variance if total.value > 0 else 0.0
+
+
+def quantiles(histogram: hist.Hist, levels: Array) -> Array:
+    """Quantiles of a one-dimensional histogram, linear within a bin; NaN where they lie outside the axis."""
+    counts = histogram.values(flow=True)
+    if counts.sum() <= 0:
+        return np.full(np.shape(levels), np.nan)
+    below = np.maximum.accumulate(np.cumsum(counts)[:-1]) / counts.sum()  # negative weights can make the sum dip
+    edges = histogram.axes[0].edges
+    upper = np.clip(np.searchsorted(below, levels), 1, len(edges) - 1)
+    step = np.maximum(below[upper] - below[upper - 1], 1e-300)
+    found = edges[upper - 1] + np.clip(levels - below[upper - 1], 0, step) / step * np.diff(edges)[upper - 1]
+    return np.where((levels > below[0]) & (levels <= below[-1]), found, np.nan)
+
+
+@cache
+def _level_noise(levels: tuple[float, ...]) -> Array:
+    """Fixed draws of how the sample quantiles of one uniform entry scatter; they shrink with √entries."""
+    covariance = np.minimum.outer(levels, levels) - np.outer(levels, levels)
+    return np.random.default_rng(0).standard_normal((1000, len(levels))) @ np.linalg.cholesky(covariance).T
+
+
+def _resampled(histogram: hist.Hist, levels: Array) -> Array:
+    """Row 0 holds the quantiles; the others hold them as they would come out of other samples of this size."""
+    noise = _level_noise(tuple(levels)) / math.sqrt(max(entries(histogram), 1))
+    return quantiles(histogram, np.vstack([levels, np.clip(levels + noise, 1e-9, 1 - 1e-9)]))
+
+
+def _value(samples: Array) -> Value:
+    finite = samples[np.isfinite(samples)]
+    return Value(float(samples[0]), float(finite.std())) if np.isfinite(samples[0]) else UNKNOWN
+
+
+def quantile(histogram: hist.Hist, level: float) -> Value:
+    return _value(_resampled(histogram, np.array([level]))[:, 0])
+
+
+def median_and_width(histogram: hist.Hist, relative: bool = False) -> tuple[Value, Value]:
+    """The median, and half the central 68% interval; if `relative`, divided by the median."""
+    if entries(histogram) < MIN_ENTRIES:
+        return UNKNOWN, UNKNOWN
+    low, median, high = _resampled(histogram, LEVELS).T
+    return _value(median), _value((high - low) / 2 / (median if relative else 1))
+
+
+def bias_and_resolution(response: hist.Hist) -> tuple[Value, Value]:
+    """Median − 1, and the width over the median, so that shrinking all weights gains nothing."""
+    median, resolution = median_and_width(response, relative=True)
+    return Value(median.value - 1, median.error), resolution
+
+
+def mean(histogram: hist.Hist) -> Value:
+    """The mean of a count, or of a flag."""
+    counts, size = histogram.values(), entries(histogram)
+    if size == 0 or counts.sum() <= 0:
+        return UNKNOWN
+    values = np.arange(len(counts))
+    average = counts @ values / counts.sum()
+    return Value(float(average), math.sqrt(max(counts @ (values - average) ** 2 / counts.sum(), 0) / size))
+
+
+def roc(histogram: hist.Hist) -> tuple[Array, Array]:
+    """The shares of PU and of LV particles kept as the cut on the weight falls."""
+    kept = (np.cumsum(histogram[{"origin": origin}].values(flow=True)[::-1]) for origin in ("PU", "LV"))
+    pileup, hard = (np.concatenate([[0], total / total[-1]]) if total[-1] > 0 else np.full(2, np.nan) for total in kept)
+    return pileup, hard
+
+
+def auc(histogram: hist.Hist) -> Value:
+    """The area under the ROC curve, with DeLong's error, which takes the particles as independent."""
+    n_pileup, n_hard = (entries(histogram[{"origin": origin}]) for origin in ("PU", "LV"))
+    if not (n_pileup and n_hard):
+        return UNKNOWN
+    pileup, hard = roc(histogram)
+    above, beaten = (hard[1:] + hard[:-1]) / 2, 1 - (pileup[1:] + pileup[:-1]) / 2
+    area = float(np.diff(pileup) @ above)
+    variance = np.diff(pileup) @ (above - area) ** 2 / n_pileup + np.diff(hard) @ (beaten - area) ** 2 / n_hard
+    return Value(area, math.sqrt(max(variance, 0)))
+
+
+def figures(
+    hists: Mapping[str, Any], method: str, dataset: str | None = None, radius: str | None = None
+) -> dict[str, Value]:
+    """Every figure that these histograms give for one method. Those that they cannot give are left out."""
+    picked = {
+        name: pick(histogram, method, dataset, radius)
+        for name, histogram in hists.items()
+        if isinstance(histogram, hist.Hist) and "_vs_" not in name
+    }
+    own = {name: histogram for name, histogram in picked.items() if histogram is not None}
+    found = {}
+    if "roc" in own:
+        found["auc"] = auc(own["roc"])
+    for name in ("met", "jet_pt", "jet_mass"):
+        if f"{name}_response" in own:
+            found[f"{name}_bias"], found[f"{name}_resolution"] = bias_and_resolution(own[f"{name}_response"])
+        if name in own:
+            found[f"{name}_median"] = quantile(own[name], 0.5)
+    if "met" in own:
+        found["met_99th_percentile"] = quantile(own["met"], 0.99)
+    for name in ("met_along", "met_across"):
+        if name in own:
+            found[f"{name}_median"], found[f"{name}_width"] = median_and_width(own[name])
+    if "jet_count" in own:
+        found["jets_per_event"] = mean(own["jet_count"])
+    for region in ("central", "forward") if "jet_found" in own else ():
+        found[f"{region}_efficiency"] = mean(own["jet_found"][{"region": region}])
+        found[f"{region}_fakes"] = mean(own["jet_fakes"][{"region": region}])
+    return {name: figure for name, figure in found.items() if math.isfinite(figure.value)}

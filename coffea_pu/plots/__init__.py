@@ -1,0 +1,17 @@
+"""Figures in mplhep's style, and the HTML report."""
+
+from coffea_pu.plots.display import event_display
+from coffea_pu.plots.figures import distribution, profile, resolution, response, roc, weight_map, weights
+from coffea_pu.plots.style import style
+
+__all__ = [
+    "distribution",
+    "event_display",
+    "profile",
+    "resolution",
+    "response",
+    "roc",
+    "style",
+    "weight_map",
+    "weights",
+]

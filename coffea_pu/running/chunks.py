@@ -1,0 +1,97 @@
+"""A file cut into chunks, and one chunk as NanoEvents. These functions run on the workers."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from fnmatch import translate
+from itertools import pairwise
+from pathlib import Path
+from typing import TypeVar
+
+import awkward as ak
+import numpy as np
+from coffea.nanoevents import BaseSchema, NanoEventsFactory
+
+from coffea_pu import formats
+from coffea_pu.errors import InputError
+from coffea_pu.events import Array
+from coffea_pu.formats.columns import reading
+from coffea_pu.running.fileset import Input
+
+CHUNK_PARTICLES = 3_600_000
+"""Particles in a chunk by default: a basket of 500 events at pileup 200, which fits a 2 GB slot."""
+
+_EVENT_OVERHEAD = 100  # in particles, so that a chunk of near-empty events stays bounded too
+_NEEDED = re.compile("|".join(map(translate, formats.BRANCHES)))
+T = TypeVar("T")
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class File:
+    """An input that has been opened and found usable."""
+
+    input: Input
+    treename: str
+    uuid: bytes
+    stamp: tuple[int, ...]
+    """Changes when the file does."""
+    edges: tuple[int, ...]
+    """The entries at which its chunks start, and the number of entries."""
+
+    @property
+    def entries(self) -> int:
+        return self.edges[-1]
+
+    def spans(self, done: Iterable[Span] = ()) -> Iterator[Span]:
+        """The chunks, less the ranges of entries that are done."""
+        finished = sorted(done)
+        for start, stop in pairwise(sorted({*self.edges, *(edge for span in finished for edge in span)})):
+            if not any(low <= start < high for low, high in finished):
+                yield start, stop
+
+
+def inspect(item: Input, chunksize: int | None, particles: int = CHUNK_PARTICLES) -> File:
+    """Open a file, check that it holds usable particles, and cut it into chunks."""
+    with formats.open_file(item.path) as directory:
+        treename, tree = formats.find_tree(directory, item.path, item.treename)
+        sizes, basket_ends = formats.event_sizes(tree, item.path)
+        edges = range(0, len(sizes), chunksize) if chunksize else _starts(sizes, basket_ends, particles)
+        modified = 0 if "://" in item.path else Path(item.path).stat().st_mtime_ns
+        stamp = (directory.file.fEND, len(sizes), modified)
+        return File(item, treename, directory.file.fUUID, stamp, (*edges, len(sizes)))
+
+
+def _starts(sizes: Array, basket_ends: Array, particles: int) -> Iterator[int]:
+    total = np.concatenate([[0], np.cumsum(sizes + _EVENT_OVERHEAD, dtype=np.int64)])
+    start = 0
+    while start < len(sizes):
+        yield start
+        stop = max(int(np.searchsorted(total, total[start] + particles, side="right")) - 1, start + 1)
+        aligned = basket_ends[(basket_ends > (start + stop) // 2) & (basket_ends <= stop)]
+        start = int(aligned[-1]) if len(aligned) else stop
+
+
+def process(file: File, span: Span, function: Callable[[ak.Array], T], all_branches: bool = False) -> T:
+    """Call `function` on one chunk's NanoEvents, made as coffea's Runner makes them with `BaseSchema`."""
+    item, (start, stop) = file.input, span
+    place = {"filename": item.path, "treename": file.treename, "entrystart": start, "entrystop": stop}
+    # Describing the 1,500 branches of a NanoAOD takes longer than reading the 20 that are needed.
+    branches = {} if all_branches else {"filter_branch": lambda branch: _NEEDED.match(branch.name) is not None}
+    with formats.open_file(item.path) as directory:
+        with reading(item.path, "the list of branches"), warnings.catch_warnings(action="ignore"):
+            events = NanoEventsFactory.from_root(
+                directory,
+                treepath=file.treename,
+                entry_start=start,
+                entry_stop=stop,
+                mode="virtual",
+                schemaclass=BaseSchema,
+                metadata={**item.metadata, "dataset": item.dataset, **place},
+                iteritems_options=branches,
+            ).events()
+        result = function(events)
+        if (directory.file.fUUID, directory.file.fEND) != (file.uuid, file.stamp[0]):
+            raise InputError(f"{item.path}: the file was replaced during the job. Run again.")
+    return result

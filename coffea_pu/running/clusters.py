@@ -1,0 +1,186 @@
+"""dask clusters: a user's own, or one started here and closed to other users by TLS."""
+
+import logging
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import dask
+import loky
+from dask_jobqueue import HTCondorCluster, SLURMCluster
+from dask_jobqueue.htcondor import HTCondorJob
+from dask_jobqueue.slurm import SLURMJob
+from distributed import Client, LocalCluster, Security
+
+from coffea_pu.errors import UserError
+
+_KEY_FILE = "coffea-pu-key.pem"
+_GONE_SECONDS = 40  # longer than dask takes to replace a lost worker
+# dask always starts an HTTP server, which TLS does not guard. It gets no pages, and listens on loopback only.
+_NO_PAGES = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
+_LOOPBACK = "127.0.0.1:0"
+
+
+class _PrivateScript:
+    """dask-jobqueue writes the job script for all to read; Slurm's holds the key."""
+
+    job_script: Callable[[], str]
+
+    @contextmanager
+    def job_file(self) -> Iterator[str]:
+        with tempfile.NamedTemporaryFile("w", suffix=".sh") as script:
+            script.write(self.job_script())
+            script.flush()
+            yield script.name
+
+    def __init__(self, *arguments: Any, security: Any = None, **options: Any) -> None:
+        super().__init__(*arguments, **options)  # without `security`, whose paths exist on the driver only
+
+
+class _SlurmJob(_PrivateScript, SLURMJob):
+    pass
+
+
+class _CondorJob(_PrivateScript, HTCondorJob):
+    pass
+
+
+_SYSTEMS = {
+    "slurm": (SLURMCluster, _SlurmJob, ["squeue", "--noheader", "--me", "--format=%A"]),
+    "htcondor": (HTCondorCluster, _CondorJob, ["condor_q", "-af:j", "JobStatus", "-constraint", "JobStatus <= 2"]),
+}
+
+
+def _job_options(system: str, key: str, key_file: Path, environment: Mapping[str, str]) -> dict[str, Any]:
+    """The user's dask-jobqueue configuration, with the defaults of one slot, and the key sent along with the job."""
+
+    def configured(name: str) -> Any:
+        return dask.config.get(f"jobqueue.{system}.{name}", None)
+
+    cores = configured("cores") or 1
+    options = {
+        "cores": cores,
+        "processes": configured("processes") or cores,
+        "memory": configured("memory") or f"{2 * cores}GB",
+    }
+    exports = {**environment, "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]"}
+    prologue = [f"export {name}={value}" for name, value in exports.items()]
+    if system == "slurm":  # Slurm shows a job's script only to its owner and the administrators
+        prologue += ["KEY=$(mktemp)", "trap 'rm -f \"$KEY\"' EXIT", f"cat > \"$KEY\" <<'END'\n{key}\nEND"]
+    else:  # HTCondor shows a job's command to everyone, so the key goes by file transfer
+        directives = {name.lower(): value for name, value in (configured("job-extra-directives") or {}).items()}
+        directives["transfer_input_files"] = ",".join(
+            filter(None, [directives.get("transfer_input_files"), str(key_file)])
+        )
+        options["job_extra_directives"] = {"transfer_output_files": '""', **directives, "should_transfer_files": "YES"}
+        options["disk"] = configured("disk") or "2GB"
+        prologue += [f"KEY=$_CONDOR_SCRATCH_DIR/{key_file.name}", 'chmod 600 "$KEY"']
+    tls = [word for flag in ("--tls-ca-file", "--tls-cert", "--tls-key") for word in (flag, '"$KEY"')]
+    return options | {
+        "job_script_prologue": [*prologue, *(configured("job-script-prologue") or [])],
+        "worker_extra_args": [
+            *tls,
+            "--no-dashboard",
+            "--dashboard-address",
+            _LOOPBACK,
+            *(configured("worker-extra-args") or []),
+        ],
+    }
+
+
+def job_script(system: str, environment: Mapping[str, str]) -> str:
+    """The script that each batch job would be submitted with."""
+    if system not in _SYSTEMS:
+        raise UserError("A dry run prints a batch job's script, so it needs the executor slurm or htcondor")
+    options = _job_options(system, "<a key made for this run>", Path("<private folder>") / _KEY_FILE, environment)
+    return _SYSTEMS[system][1]("tls://<scheduler>", name="<name>", protocol="tls://", **options).job_script()
+
+
+@contextmanager
+def _batch(system: str, jobs: int, environment: Mapping[str, str]) -> Iterator[tuple[Any, Callable[[], None]]]:
+    cluster_class, job_class, list_jobs = _SYSTEMS[system]
+    if shutil.which(job_class.submit_command) is None:
+        raise UserError(f"The executor {system} needs the command {job_class.submit_command}, which is not on the PATH")
+    shared = dask.config.get(f"jobqueue.{system}.shared-temp-directory", None)
+    with tempfile.TemporaryDirectory(dir=shared and Path(shared).expanduser()) as folder:
+        made, key_file = Security.temporary(), Path(folder) / _KEY_FILE
+        key = made.tls_ca_file + made.tls_worker_key
+        key_file.touch(0o600)
+        key_file.write_text(key)
+        paths = {
+            f"tls_{role}_{part}": str(key_file)
+            for role in ("client", "scheduler", "worker")
+            for part in ("cert", "key")
+        }
+        scheduler = dask.config.get(f"jobqueue.{system}.scheduler-options", None) or {}
+        with cluster_class(
+            job_cls=job_class,
+            security=Security(require_encryption=True, tls_ca_file=str(key_file), **paths),
+            scheduler_options={"dashboard": False, "dashboard_address": _LOOPBACK, **scheduler},
+            silence_logs=logging.CRITICAL,
+            **_job_options(system, key, key_file, environment),
+        ) as cluster:
+            cluster.scale(jobs=jobs)
+            try:
+                cluster.sync(cluster._correct_state)
+            except RuntimeError as error:
+                raise UserError(f"{system} did not accept the job. See it with --dry-run.\n{error}") from error
+            cluster.adapt(minimum_jobs=jobs, maximum_jobs=jobs)  # replaces the jobs that die or run out of time
+            yield cluster, _watcher(cluster, system, list_jobs)
+
+
+def _watcher(cluster: Any, system: str, list_jobs: list[str]) -> Callable[[], None]:
+    """Jobs may queue for hours, so there is no timeout; but if none is left in the queue, no worker will come."""
+    last_seen = time.monotonic()
+
+    def watch() -> None:
+        nonlocal last_seen
+        if not cluster.scheduler.workers:
+            queue = subprocess.run(list_jobs, capture_output=True, text=True)
+            if queue.returncode == 0 and not {job.job_id for job in cluster.workers.values()} & {*queue.stdout.split()}:
+                if time.monotonic() - last_seen > _GONE_SECONDS:
+                    raise UserError(
+                        f"Every {system} job ended or was held, and no worker is connected. Set log-directory in "
+                        "dask-jobqueue's configuration to see why; often the workers lack this Python environment."
+                    )
+                return
+        last_seen = time.monotonic()
+
+    return watch
+
+
+@contextmanager
+def connect(
+    executor: Any, workers: int | None, environment: Mapping[str, str]
+) -> Iterator[tuple[Client, Callable[[], None]]]:
+    """A client, and a check to call while waiting. A user's own client is left open."""
+    if not isinstance(executor, str):
+        yield executor, lambda: None
+        return
+    with ExitStack() as stack:
+        target, watch = executor, lambda: None
+        stack.enter_context(dask.config.set(_NO_PAGES))
+        if executor == "dask":
+            local = LocalCluster(
+                n_workers=workers or loky.cpu_count(),
+                threads_per_worker=1,
+                host="127.0.0.1",
+                security=True,
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": _LOOPBACK},
+                env=dict(environment),
+                silence_logs=logging.CRITICAL,
+            )
+            target = stack.enter_context(local)
+        elif executor in _SYSTEMS:
+            target, watch = stack.enter_context(_batch(executor, workers or 1, environment))
+        try:
+            client = stack.enter_context(Client(target, set_as_default=False))
+        except (OSError, TypeError) as error:  # TypeError: a tls:// address without keys
+            raise UserError(f"Cannot connect to the dask scheduler {executor}: {error}") from error
+        yield client, watch

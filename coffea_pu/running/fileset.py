@@ -1,0 +1,113 @@
+"""From what a user names (files, globs, lists, a coffea fileset) to the inputs of a job."""
+
+import glob
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from coffea_pu.errors import UserError
+from coffea_pu.processor import DEFAULT_DATASET
+
+Files = str | Path | Mapping[str, Any] | Sequence[str | Path]
+_LIST_SUFFIXES = (".txt", ".list", ".lst")
+_SHAPE = 'Expected {"dataset": ["file.root", ...]} or {"dataset": {"files": ...}}, as coffea takes.'
+
+
+@dataclass(frozen=True)
+class Input:
+    """One event file. `path` is absolute, or an address such as `root://…`."""
+
+    dataset: str
+    path: str
+    treename: str | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict, compare=False)
+
+
+def resolve(files: Files) -> list[Input]:
+    """Each named file once, however often and by whatever path it was named."""
+    if isinstance(files, Mapping):
+        named = list(_from_fileset(files, "the fileset", Path()))
+    else:
+        names = [files] if isinstance(files, str | Path) else files
+        named = [item for name in names for item in _from_argument(str(name))]
+    unique: dict[str, Input] = {}
+    for item in named:
+        first = unique.setdefault(item.path if "://" in item.path else os.path.realpath(item.path), item)
+        if first.dataset != item.dataset:
+            raise UserError(f"{item.path} is in two datasets, {first.dataset!r} and {item.dataset!r}. Keep it in one.")
+    if not unique:
+        raise UserError("No input files were given")
+    return list(unique.values())
+
+
+def _from_argument(name: str) -> Iterator[Input]:
+    for path in _expand(name, Path()):
+        suffix = Path(path).suffix.lower()
+        if suffix == ".json":
+            yield from _from_fileset(_parse_json(path), path, Path(path).parent)
+        elif suffix in _LIST_SUFFIXES:
+            lines = [line.strip().strip("\"'") for line in _text(path).splitlines()]
+            listed = [line for line in lines if line and not line.startswith("#")]
+            yield from _from_fileset({DEFAULT_DATASET: listed}, path, Path(path).parent)
+        else:
+            yield Input(DEFAULT_DATASET, path)
+
+
+def _expand(name: str, beside: Path) -> list[str]:
+    """The files that a name stands for. A relative one is looked for here, then beside the list that holds it."""
+    if "://" in name and not name.startswith("file://"):
+        return [name]
+    name = os.path.expanduser(name.removeprefix("file://"))  # noqa: PTH111 (Path raises on an unknown user)
+    for folder in (Path.cwd(), beside.absolute()):
+        if (folder / name).exists():
+            return [str(folder / name)]
+        if matches := sorted(glob.glob(name, root_dir=folder, recursive=True)):  # noqa: PTH207 (may be absolute)
+            return [str(folder / match) for match in matches]
+    if glob.has_magic(name):
+        raise UserError(f"{name}: no file matches this pattern")
+    return [str(Path(name).absolute())]  # missing, which is reported or skipped like any unreadable file
+
+
+def _text(path: str) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except UnicodeError as error:
+        raise UserError(f"{path}: not UTF-8 text. Save it as UTF-8.") from error
+    except OSError as error:
+        raise UserError(f"{path}: cannot be read ({error.strerror})") from error
+
+
+def _parse_json(path: str) -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found = dict(pairs)
+        for key, value in pairs:
+            if found[key] != value:  # JSON would silently keep the last
+                raise UserError(f"{path}: the name {key!r} is given twice. Merge its entries.")
+        return found
+
+    try:
+        return json.loads(_text(path), object_pairs_hook=without_repeats)
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path}: not valid JSON ({error})") from error
+
+
+def _from_fileset(fileset: Any, source: str, beside: Path) -> Iterator[Input]:
+    if not isinstance(fileset, Mapping):
+        raise UserError(f"{source}: not a fileset. {_SHAPE}")
+    for dataset, entry in fileset.items():
+        entry = entry if isinstance(entry, Mapping) else {"files": entry}
+        files = entry.get("files")
+        files = [files] if isinstance(files, str | Path) else files
+        if not isinstance(files, Mapping | list | tuple) or not all(isinstance(name, str | Path) for name in files):
+            raise UserError(f"{source}: the dataset {dataset!r} has no list of files. {_SHAPE}")
+        if not files:
+            raise UserError(f"{source}: the dataset {dataset!r} names no file")
+        base = Input(str(dataset), "", entry.get("treename"), entry.get("metadata") or {})
+        for name in files:
+            tree = files[name] if isinstance(files, Mapping) else None
+            tree = tree.get("object_path") if isinstance(tree, Mapping) else tree
+            for path in _expand(str(name).strip(), beside):
+                yield replace(base, path=path, treename=tree or base.treename)

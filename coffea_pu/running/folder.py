@@ -1,0 +1,121 @@
+"""An output folder: whose it is, and the finished work that a rerun can take from it."""
+
+import hashlib
+import json
+import shutil
+import uuid
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from coffea_pu.errors import UserError
+from coffea_pu.methods.hybrid import Hybrid
+from coffea_pu.running.chunks import File
+from coffea_pu.storage import PARTIAL_SUFFIX, atomic
+
+_STATE = ".coffea-pu"
+_PACKAGES = ("coffea-pu", "coffea", "awkward", "uproot", "hist", "fastjet", "numba", "numpy", "torch")
+
+
+@cache
+def versions() -> dict[str, str]:
+    return {name: version(name) for name in _PACKAGES}
+
+
+@cache
+def _code() -> str:
+    """The package's own source, which can change without its version."""
+    return digest([path.read_text("utf-8") for path in sorted(Path(__file__).parents[1].rglob("*.py"))])
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=repr).encode()).hexdigest()[:24]
+
+
+def fully_described(function: Any) -> bool:
+    """Whether its `repr` says all that it does. That of a user's own function does not: its code may have changed."""
+    if isinstance(function, Hybrid):
+        return type(function) is Hybrid and fully_described(function.gnn) and fully_described(function.puppi)
+    if isinstance(function, Mapping):
+        return all(map(fully_described, function.values()))
+    return function is None or type(function).__module__.startswith("coffea_pu.")
+
+
+def check(path: str | Path, kind: str) -> None:
+    """Refuse a folder that holds anything but an earlier output of this kind."""
+    path = Path(path)
+    if path.exists() and not path.is_dir():
+        raise UserError(f"{path} is a file. Name a folder for the output.")
+    if path.is_dir() and not (path / _STATE / kind).is_dir() and any(path.iterdir()):
+        raise UserError(f"{path} already holds something other than {kind} of coffea-pu. Name a new or empty folder.")
+
+
+@dataclass(frozen=True)
+class Folder:
+    """Finished work lies under a name made of the settings, the code and the input file, so it never goes stale."""
+
+    path: Path
+    kind: str
+    job: str
+
+    @classmethod
+    def claim(cls, path: str | Path, kind: str, settings: Mapping[str, Any], resumable: bool) -> "Folder":
+        check(path, kind)
+        ordered = json.dumps(settings, default=repr)
+        folder = cls(Path(path), kind, digest([ordered, versions(), _code()]) if resumable else uuid.uuid4().hex)
+        try:
+            folder.staging.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UserError(f"{path}: cannot be written ({error.strerror})") from error
+        return folder
+
+    @property
+    def staging(self) -> Path:
+        return self.path / _STATE / self.kind / self.job
+
+    def place(self, file: File) -> Path:
+        """Where the finished work on this input goes."""
+        item = file.input
+        return self.staging / digest(
+            [item.dataset, item.path, repr(item.metadata), file.treename, file.uuid.hex(), file.stamp]
+        )
+
+    def tidy(self) -> None:
+        """After a job has succeeded, drop the work of other settings and what killed writes left behind."""
+        for other in self.staging.parent.iterdir():
+            if other != self.staging:
+                shutil.rmtree(other, ignore_errors=True)
+        for scratch in list(self.path.rglob(f".{'[0-9a-f]' * 32}{PARTIAL_SUFFIX}")):
+            scratch.unlink(missing_ok=True)
+
+
+def publish(folder: Path, files: Mapping[str, bytes | Path], replace: bool = True) -> None:
+    """Put files into the folder. If one cannot be written, none changes.
+
+    A `Path` is a finished file on the same disk, which is linked. With `replace`, the files that were published
+    before and are not among these are removed; those that a user added are left alone.
+    """
+    record = folder / _STATE / "published.json"
+    before = json.loads(record.read_text()) if record.is_file() else []
+    after = sorted({*files, *([] if replace else before)})
+    with ExitStack() as stack:
+        for name, content in {f"{_STATE}/{record.name}": json.dumps(after).encode(), **files}.items():
+            scratch = stack.enter_context(atomic(folder / name))
+            if isinstance(content, bytes):
+                scratch.write_bytes(content)
+            else:
+                _link(content, scratch)
+    for name in set(before) - set(after):
+        if (stale := (folder / name).resolve()).is_relative_to(folder.resolve()):
+            stale.unlink(missing_ok=True)
+
+
+def _link(source: Path, target: Path) -> None:
+    try:
+        target.hardlink_to(source)
+    except OSError:  # AFS and EOS have no links between folders
+        shutil.copyfile(source, target)

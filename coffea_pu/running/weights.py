@@ -1,0 +1,192 @@
+"""Per-particle weights, jets and MET as files that line up with the inputs."""
+
+import json
+import re
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import awkward as ak
+import numpy as np
+import pyarrow.feather
+
+from coffea_pu import formats
+from coffea_pu.errors import UserError
+from coffea_pu.events import Events
+from coffea_pu.formats import friend
+from coffea_pu.methods.names import named_methods
+from coffea_pu.physics.jets import DEFAULT_RADIUS, check_radius, jets
+from coffea_pu.physics.met import met
+from coffea_pu.processor import Method, apply, devices
+from coffea_pu.results import FORMAT_VERSION
+from coffea_pu.running import executors
+from coffea_pu.running.chunks import File, Span
+from coffea_pu.running.fileset import Files, Input, resolve
+from coffea_pu.running.folder import Folder, digest, fully_described, publish, versions
+from coffea_pu.running.job import SUMMARY, summary_bytes
+from coffea_pu.running.ledger import Ledger
+from coffea_pu.storage import atomic
+
+JET_MIN_PT = 10.0
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """Runs on a worker. The columns go back to the driver, so the workers need no shared disk."""
+
+    methods: Mapping[str, Method]
+    radius: float
+    tracker_eta: float | None
+    max_eta: float | None
+
+    def __call__(self, nano: ak.Array) -> tuple[ak.Array, dict[str, Any]]:
+        events = formats.from_nanoevents(nano, tracker_eta=self.tracker_eta, max_eta=self.max_eta)
+        notes = {"track_labels": [events.label_source], "devices": sorted(devices(self.methods))}
+        return self.of(events, nano.metadata["entrystart"], nano.metadata["filename"]), notes
+
+    def of(self, events: Events, first_entry: int, source: str) -> ak.Array:
+        columns = {"entry": np.arange(first_entry, first_entry + len(events))}
+        for name, method in self.methods.items():
+            weights = events.flat.jagged(apply(name, method, events, source))
+            columns |= friend.columns(
+                name, weights, jets(events, weights, self.radius, min_pt=JET_MIN_PT), met(events, weights)
+            )
+        return ak.Array(columns)
+
+
+class _Pieces:
+    """One input's finished chunks on the driver's disk, until they are joined into its output file."""
+
+    def __init__(self, place: Path, file: File, form: str) -> None:
+        self._place, self._entries, self._form = place, file.entries, form
+        self.joined = place / f"joined.{form}"
+
+    def spans(self) -> list[Span]:
+        return sorted(
+            (int(path.stem.split("-")[0]), int(path.stem.split("-")[1])) for path in self._place.glob("*-*.json")
+        )
+
+    def _path(self, span: Span, suffix: str) -> Path:
+        return self._place / f"{span[0]}-{span[1]}{suffix}"
+
+    def add(self, span: Span, columns: ak.Array, notes: dict[str, Any]) -> None:
+        with atomic(self._path(span, ".arrow")) as scratch:
+            pyarrow.feather.write_feather(ak.to_arrow_table(columns, extensionarray=False), scratch)
+        with atomic(self._path(span, ".json")) as scratch:  # second, because it marks the chunk as done
+            scratch.write_text(json.dumps(notes))
+
+    def notes(self, key: str) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for span in self.spans():
+            counts.update(dict.fromkeys(json.loads(self._path(span, ".json").read_text())[key], span[1] - span[0]))
+        return counts
+
+    def join(self, empty: ak.Array) -> bool:
+        """Write the output file if every entry is there, and say whether it is."""
+        spans = self.spans()
+        if [0, *(stop for _, stop in spans)] != [*(start for start, _ in spans), self._entries]:
+            return False
+
+        def chunks() -> Iterator[ak.Array]:
+            for span in spans:
+                yield ak.from_arrow(pyarrow.feather.read_table(self._path(span, ".arrow")))
+
+        if not self.joined.exists():
+            with atomic(self.joined) as scratch:
+                friend.WRITERS[self._form](scratch, chunks() if spans else [empty])
+        for span in spans:
+            self._path(span, ".arrow").unlink(missing_ok=True)
+        return True
+
+    def forget_if_lost(self) -> None:
+        """Start again if the pieces were joined, and the joined file has since been removed."""
+        if not self.joined.exists() and not all(self._path(span, ".arrow").exists() for span in self.spans()):
+            shutil.rmtree(self._place)
+
+
+def _names(inputs: list[Input], form: str) -> dict[Input, str]:
+    """Each input's own name; where several share one, with a tag of the full path."""
+    stems = {item: re.sub(r"[^\w.+-]+", "-", Path(item.path.partition("?")[0]).stem)[:150] for item in inputs}
+    count = Counter(stem.lower() for stem in stems.values())
+    return {
+        item: f"{stem}{'' if count[stem.lower()] == 1 else '-' + digest(item.path)[:8]}.weights.{form}"
+        for item, stem in stems.items()
+    }
+
+
+def write_weights(
+    files: Files,
+    output: str | Path,
+    methods: Mapping[str, Method] | None = None,
+    *,
+    format: str = "root",
+    radius: float = DEFAULT_RADIUS,
+    tracker_eta: float | None = None,
+    max_eta: float | None = None,
+    executor: Any = None,
+    workers: int | None = None,
+    chunksize: int | None = None,
+    skip_bad_files: bool = False,
+    progress: bool = True,
+) -> dict[str, Any]:
+    """Write one `"root"` or `"parquet"` file of weights, jets and MET for each input, and return the summary.
+
+    `methods` defaults to the network and PUPPI; the other arguments are those of `run`. An input with an unreadable
+    chunk gets no file, since the entries after the gap would not line up.
+    """
+    methods = named_methods(["gnn", "puppi"]) if methods is None else methods
+    if format not in friend.WRITERS:
+        raise UserError(f"Unknown format {format!r}. Choose {' or '.join(friend.WRITERS)}.")
+    if not methods or not all(re.fullmatch(r"[A-Za-z][A-Za-z0-9]*", name) for name in methods):
+        raise UserError(
+            f"The methods' names become branch names, so they take letters and digits only: {list(methods)}"
+        )
+    check_radius(radius)
+    inputs, executor = resolve(files), executors.choose(executor, workers)
+    task = _Columns(methods, radius, tracker_eta, max_eta)
+    settings = vars(task) | {"methods": {name: repr(method) for name, method in methods.items()}, "format": format}
+    folder = Folder.claim(output, "weights", settings, fully_described(methods))
+    empty = _Columns(dict.fromkeys(methods, lambda events: events.weights_from(0.0)), radius, None, None).of(
+        formats.no_events(), 0, ""
+    )
+
+    with executors.start(executor, workers) as pool:
+        ledger = Ledger(pool, skip_bad_files, progress)
+        opened = ledger.open(inputs, chunksize)
+        pieces = {file.input: _Pieces(folder.place(file), file, format) for file in opened}
+        for own in pieces.values():
+            own.forget_if_lost()
+        tasks = ledger.plan(opened, {item: own.spans() for item, own in pieces.items()})
+        left = Counter(file.input for file, _ in tasks)
+        for file, span, result in ledger.process(tasks, task):
+            if result is not None:
+                pieces[file.input].add(span, *result)
+            left[file.input] -= 1
+            if not left[file.input]:
+                pieces[file.input].join(empty)
+
+    whole = [file for file in opened if pieces[file.input].join(empty)]
+    ledger.require(bool(whole))
+    names = _names(inputs, format)
+    skipped = {item["file"]: item | {"entry_start": 0, "entry_stop": None} for item in reversed(ledger.left_out())}
+    summary = {
+        "format_version": FORMAT_VERSION,
+        "events": sum(file.entries for file in whole),
+        "files": {file.input.path: names[file.input] for file in whole},
+        "skipped": list(reversed(skipped.values())),
+        **{
+            key: dict(sum((pieces[file.input].notes(key) for file in whole), Counter()))
+            for key in ("track_labels", "devices")
+        },
+        "settings": settings,
+        "versions": versions(),
+    }
+    publish(
+        folder.path,
+        {SUMMARY: summary_bytes(summary), **{names[file.input]: pieces[file.input].joined for file in whole}},
+    )
+    folder.tidy()
+    return summary

@@ -1,0 +1,1 @@
+"""Pythia collisions, and pileup overlaid on them."""

@@ -1,0 +1,63 @@
+"""Pileup collisions laid over hard ones."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import fields
+
+import awkward as ak
+import numpy as np
+
+from coffea_pu.errors import UserError
+from coffea_pu.events import Array, Events, Particles, wrap_phi
+from coffea_pu.formats.nanoaod import FIELDS, vertex_count
+from coffea_pu.formats.sample import BASKET_EVENTS
+from coffea_pu.simulation.pythia import MAX_ETA
+
+
+def _flat(collisions: ak.Array) -> Particles:
+    columns = {field: ak.flatten(collisions[field]).to_numpy() for field in FIELDS}
+    return Particles.checked(columns, ak.num(collisions).to_numpy(), "collision {}".format)
+
+
+def baskets(collisions: ak.Array) -> Iterator[ak.Array]:
+    return (collisions[start : start + BASKET_EVENTS] for start in range(0, len(collisions), BASKET_EVENTS))
+
+
+def overlay(
+    hard_chunks: Iterable[ak.Array], pool: ak.Array, pileup: float, seed: int
+) -> Iterator[tuple[Events, Array]]:
+    """For each chunk of hard collisions, yield the events with pileup and their numbers of pileup collisions.
+
+    The number is Poisson. Collisions come from `pool`, none twice in an event, each turned by a random φ.
+    """
+    rng, source = np.random.default_rng(seed), _flat(pool)
+    for chunk in hard_chunks:
+        yield _overlay_chunk(_flat(chunk), source, rng.poisson(pileup, len(chunk)), rng)
+
+
+def _overlay_chunk(hard: Particles, pool: Particles, n_pileup: Array, rng: np.random.Generator) -> tuple[Events, Array]:
+    if n_pileup.max() > len(pool):
+        raise UserError(f"An event needs {n_pileup.max()} pileup collisions, but the pool has only {len(pool)}")
+    drawn = np.concatenate([rng.choice(len(pool), count, replace=False) for count in n_pileup])
+    soft = pool.take(*pool.locate(drawn))
+    soft_offsets = soft.offsets[np.concatenate([[0], np.cumsum(n_pileup)])]
+    names = [field.name for field in fields(Particles)[1:]]
+    columns = {name: np.concatenate([getattr(hard, name), getattr(soft, name)]) for name in names}
+    columns["phi"][len(hard.pt) :] = wrap_phi(soft.phi + soft.spread(rng.uniform(0, 2 * np.pi, len(soft))))
+
+    def shuffled(event: int) -> Array:  # so that a particle's place tells nothing
+        own = np.arange(*hard.offsets[event : event + 2])
+        return rng.permutation(np.concatenate([own, len(hard.pt) + np.arange(*soft_offsets[event : event + 2])]))
+
+    order = np.concatenate([shuffled(event) for event in range(len(hard))])
+    is_hard = order < len(hard.pt)
+    events = Events.assemble(
+        Particles(hard.offsets + soft_offsets, *(columns[name][order] for name in names)),
+        is_hard.astype(np.int8),
+        "the simulation",
+        n_vertices=vertex_count(n_pileup),
+        tracker_eta=MAX_ETA,
+        max_eta=MAX_ETA,
+        load_truth=lambda: hard,
+        load_hard_fraction=lambda: is_hard.astype(np.float32),
+    )
+    return events, n_pileup

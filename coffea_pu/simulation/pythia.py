@@ -1,0 +1,101 @@
+"""Single collisions from Pythia 8, at particle level."""
+
+import zlib
+
+import awkward as ak
+import numpy as np
+from tqdm.auto import tqdm
+
+from coffea_pu.errors import UserError
+from coffea_pu.events import INVISIBLE
+
+MIN_PT = 0.5
+MAX_ETA = 4.0
+TUNES = {"4c": 5, "monash": 14}
+
+_Z_JET = ("WeakBosonAndParton:qqbar2gmZg = on", "WeakBosonAndParton:qg2gmZq = on", "WeakZ0:gmZmode = 2")
+PROCESSES = {
+    "znunu": (*_Z_JET, "23:onMode = off", "23:onIfAny = 12 14 16", "PhaseSpace:pTHatMin = 100"),
+    "hbb": ("HiggsSM:gg2H = on", "25:onMode = off", "25:onIfAny = 5"),
+    "zmumu": (*_Z_JET, "23:onMode = off", "23:onIfAny = 13", "23:mMin = 60", "PhaseSpace:pTHatMin = 40"),
+    "dijet": ("HardQCD:all = on", "PhaseSpace:pTHatMin = 60"),
+    "wlnu": (
+        "WeakBosonAndParton:qqbar2Wg = on",
+        "WeakBosonAndParton:qg2Wq = on",
+        "24:onMode = off",
+        "24:onIfAny = 11 13 15",
+        "PhaseSpace:pTHatMin = 40",
+    ),
+    "ttbar": ("Top:gg2ttbar = on", "Top:qqbar2ttbar = on"),
+    "photonjet": ("PromptPhoton:qg2qgamma = on", "PromptPhoton:qqbar2ggamma = on", "PhaseSpace:pTHatMin = 20"),
+    "pileup": ("SoftQCD:inelastic = on",),
+}
+_BATCH = 100  # whole event records are large: about 0.2 MB each
+
+
+def stream_seed(*names: object) -> int:
+    """A seed in Pythia's range that differs for each combination of names, so that samples share no events."""
+    return 1 + zlib.crc32(repr(names).encode()) % 900_000_000
+
+
+def settings(process: str, seed: int, tune: str = "4c") -> list[str]:
+    """Pythia's configuration lines for a process at 13 TeV."""
+    for name, known in ((process, PROCESSES), (tune, TUNES)):
+        if name not in known:
+            raise UserError(f"Cannot simulate {name!r}. Choose from: {', '.join(known)}.")
+    return [
+        "Print:quiet = on",
+        "Beams:eCM = 13000",
+        f"Tune:pp = {TUNES[tune]}",
+        "Random:setSeed = on",
+        f"Random:seed = {seed}",
+        *PROCESSES[process],
+    ]
+
+
+class Generator:
+    """A stream of collisions, each a list of its visible particles with pT > 0.5 GeV and |η| < 4."""
+
+    def __init__(self, process: str, seed: int, tune: str = "4c") -> None:
+        try:
+            import pythia8mc
+        except ImportError as error:
+            raise UserError('Simulation needs Pythia. In the source folder, run: pip install ".[simulate]"') from error
+        self._process = process
+        self._pythia = pythia8mc.Pythia("", False)
+        accepted = [self._pythia.readString(line) for line in settings(process, seed, tune)]
+        if not (all(accepted) and self._pythia.init()):
+            raise RuntimeError(f"Pythia did not accept the settings of {process!r}")
+
+    def take(self, count: int, progress: bool = False) -> ak.Array:
+        """The next `count` collisions."""
+        batches = []
+        with tqdm(total=count, desc=self._process, unit="collision", disable=not progress) as bar:
+            while count > 0:
+                batches.append(self._visible(self._pythia.nextBatch(min(count, _BATCH)).prt))
+                count -= len(batches[-1])
+                bar.update(len(batches[-1]))
+        return ak.concatenate(batches)
+
+    def _visible(self, record: ak.Array) -> ak.Array:
+        flat = ak.flatten(record)
+        px, py, pz = (flat["p"][axis].to_numpy() for axis in ("px", "py", "pz"))
+        pt, pdg_id = np.hypot(px, py), flat["id"].to_numpy()
+        keep = np.flatnonzero(
+            (flat["status"].to_numpy() > 0)
+            & (pt > MIN_PT)
+            & (np.abs(pz) < pt * np.sinh(MAX_ETA))
+            & ~np.isin(np.abs(pdg_id), INVISIBLE)
+        )
+        species, which = np.unique(pdg_id[keep], return_inverse=True)
+        charges = np.array([self._pythia.particleData.charge(int(code)) for code in species], np.int32)
+        particles = {
+            "pt": pt[keep].astype(np.float32),
+            "eta": np.arcsinh(pz[keep] / pt[keep]).astype(np.float32),
+            "phi": np.arctan2(py[keep], px[keep]).astype(np.float32),
+            "mass": flat["m"].to_numpy()[keep].astype(np.float32),
+            "charge": charges[which],
+            "pdgId": pdg_id[keep],
+        }
+        ends = np.searchsorted(keep, np.cumsum(ak.num(record).to_numpy()))
+        return ak.unflatten(ak.zip(particles), np.diff(ends, prepend=0))

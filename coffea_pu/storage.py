@@ -1,0 +1,42 @@
+"""Writes that leave either the whole new file or the old one."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from coffea_pu.errors import UserError
+
+PARTIAL_SUFFIX = ".partial"
+
+
+@contextmanager
+def atomic(path: str | Path) -> Iterator[Path]:
+    """Yield a scratch path beside `path`, and rename it to `path` if the block succeeds."""
+    path = Path(path)
+    scratch = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        scratch.replace(path)
+    except OSError as error:
+        raise UserError(f"{path}: cannot be written ({error.strerror or error})") from error
+    finally:
+        if scratch.exists():
+            scratch.unlink()
+
+
+def require_new(path: str | Path, overwrite: bool) -> None:
+    """Refuse, before any long work, an output file that exists or that has no place to go."""
+    path = Path(path)
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Name the file to write.")
+    if path.exists() and not overwrite:
+        raise UserError(f"{path} exists. Choose another name, or replace it with --overwrite (overwrite=True).")
+    probe = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        probe.touch()
+        probe.unlink()
+    except OSError as error:
+        raise UserError(f"{path}: cannot be written ({error.strerror})") from error

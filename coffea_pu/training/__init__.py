@@ -1,0 +1,1 @@
+"""Training: the examples, the loop and the validation."""

@@ -1,0 +1,77 @@
+"""Finding, from reconstructed particles alone, the events in which nothing invisible was made."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from coffea_pu.events import Array, Events, wrap_phi
+from coffea_pu.labels import LV, UNLABELLED
+from coffea_pu.methods.puppi import Puppi
+from coffea_pu.physics.jets import Clustering
+from coffea_pu.physics.met import missing
+
+Z_MASS, Z_WINDOW = 91.19, 15.0
+LEPTON_PT, ISOLATION_CONE, ISOLATION = 15.0, 0.3, 0.15
+DIJET_PT, DIJET_DELTA_PHI, DIJET_RADIUS = 40.0, 2.6, 0.7
+
+
+class Balanced(NamedTuple):
+    z: Array
+    """Per event: a Z(μμ) candidate."""
+    dijet: Array
+    muons: Array
+    """Per particle: a muon of a Z candidate."""
+    cutflow: dict[str, int]
+
+
+def isolated_leptons(events: Events) -> Array:
+    """Indices of the LV electrons and muons above 15 GeV with little pT of other LV tracks around them."""
+    flat, tracks = events.flat, events.label == LV
+    leptons = np.flatnonzero(tracks & (flat.pt > LEPTON_PT) & np.isin(np.abs(flat.pdg_id), (11, 13)))
+    own = flat.where(tracks)
+    index, offsets = own.locate(flat.event[leptons])
+    lepton = np.repeat(np.arange(len(leptons)), np.diff(offsets))
+    centre = leptons[lepton]
+    near = np.hypot(own.eta[index] - flat.eta[centre], wrap_phi(own.phi[index] - flat.phi[centre])) < ISOLATION_CONE
+    return leptons[np.bincount(lepton, own.pt[index] * near, len(leptons)) < (1 + ISOLATION) * flat.pt[leptons]]
+
+
+def find_z(events: Events, leptons: Array) -> Array:
+    """Rows of two particle indices: the muons of events whose only isolated leptons are a pair from a Z."""
+    flat = events.flat
+    event = flat.event[leptons]
+    pairs = leptons[np.bincount(event, minlength=len(events))[event] == 2].reshape(-1, 2)
+    d_eta, d_phi = (np.diff(column[pairs].astype(np.float64))[:, 0] for column in (flat.eta, flat.phi))
+    mass = np.sqrt(2 * flat.pt[pairs].prod(axis=1) * (np.cosh(d_eta) - np.cos(d_phi)))
+    muons = (np.abs(flat.pdg_id[pairs]) == 13).all(axis=1) & (flat.charge[pairs].sum(axis=1) == 0)
+    return pairs[muons & (np.abs(mass - Z_MASS) < Z_WINDOW)]
+
+
+def find(events: Events) -> Balanced:
+    """Select Z(μμ) and dijet events. No cut looks at the imbalance itself, which would favour PUPPI's mistakes."""
+    flat, leptons = events.flat, isolated_leptons(events)
+    n_leptons = np.bincount(flat.event[leptons], minlength=len(events))
+    muons, z, dijet = np.zeros(len(flat.pt), bool), np.zeros(len(events), bool), np.zeros(len(events), bool)
+    muons[find_z(events, leptons)] = True
+    z[flat.event[muons]] = True
+
+    jets = Clustering(flat, events.flat_weights(Puppi()(events))).jets(DIJET_RADIUS, DIJET_PT)
+    two_jets = np.flatnonzero((np.diff(jets.offsets) >= 2) & (n_leptons == 0))
+    first = jets.offsets[two_jets]
+    dijet[two_jets] = np.abs(wrap_phi(jets.phi[first] - jets.phi[first + 1])) > DIJET_DELTA_PHI
+    cutflow = {
+        "Z: two isolated leptons": int((n_leptons == 2).sum()),
+        "Z: opposite muons within 15 GeV of the Z mass": int(z.sum()),
+        "dijet: no isolated lepton": int((n_leptons == 0).sum()),
+        "dijet: two jets above 40 GeV": len(two_jets),
+        "dijet: back to back": int(dijet.sum()),
+    }
+    return Balanced(z, dijet, muons, cutflow)
+
+
+def without(events: Events, muons: Array) -> tuple[Events, Array]:
+    """The events with these particles' slots emptied, and the (px, py) that was taken out of each."""
+    flat = replace(events.flat, pt=np.where(muons, np.float32(0), events.flat.pt))
+    label = np.where(muons, np.int8(UNLABELLED), events.label)
+    return replace(events, flat=flat, label=label), -missing(events.flat, muons)
