@@ -14,8 +14,7 @@ from coffea_pu.events import Array, Events
 from coffea_pu.formats.columns import NanoColumns
 from coffea_pu.methods.puppi import Puppi
 from coffea_pu.physics.histograms import Book, Truth
-from coffea_pu.physics.jets import DEFAULT_RADIUS, Clustering, check_radius
-from coffea_pu.physics.met import missing
+from coffea_pu.physics.jets import DEFAULT_RADIUS, check_radius
 
 Method = Callable[[Events], ak.Array]
 PerEvent = Callable[[ak.Array], Any]
@@ -77,16 +76,11 @@ class PileupProcessor(ProcessorABC):
         """The same output from an event record that is already selected, as in a processor of your own."""
         weight = events.weight if weight is None else np.asarray(weight, np.float64)
         book, reference = (Book(events, weight, dataset, self.radii) for _ in range(2))
-        truth = (
-            None if events.flat_truth is None else events.memo(("truth", self.radii), lambda: Truth(events, self.radii))
-        )
+        truth = None if events.flat_truth is None else Truth(events, self.radii)
         puppi = events.flat_weights(Puppi()(events)) if self.per_particle else None
         for name, method in self.methods.items():
             weights = apply(name, method, events, source)
-            book.met(name, missing(events.flat, weights), truth)
-            clustering = Clustering(events.flat, weights)
-            for radius in self.radii:
-                book.jets(name, radius, clustering.jets(radius), truth)
+            book.method(name, weights, truth)
             if puppi is not None:
                 book.neutrals(name, weights, puppi)
                 if truth is not None:

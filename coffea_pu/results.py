@@ -114,7 +114,7 @@ class Results:
         label = radius if radius is None or isinstance(radius, str) else f"{radius:g}"
         if dataset not in (None, *self.datasets) or label not in (None, *self.radii):
             raise UserError(f"These results have the datasets {self.datasets} and the radii {self.radii}")
-        return {method: _plain(scores.figures(self.output, method, dataset, label)) for method in self.methods}
+        return {method: plain(scores.figures(self.output, method, dataset, label)) for method in self.methods}
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -151,7 +151,7 @@ class Results:
         names = list(stored["met"].axes["method"]) if "met" in stored else []
         return {
             "methods": methods,
-            "reference": {name: _plain(scores.figures(stored, name, dataset)) for name in names},
+            "reference": {name: plain(scores.figures(stored, name, dataset)) for name in names},
         }
 
     def tables(self, dataset: str) -> Iterator[list[list[str]]]:
@@ -195,7 +195,7 @@ def html_table(rows: list[list[str]]) -> str:
     return f"<table>{line(rows[0], 'th')}{''.join(line(row, 'td') for row in rows[1:])}</table>"
 
 
-def _plain(figures: Mapping[str, scores.Value]) -> dict[str, Any]:
+def plain(figures: Mapping[str, scores.Value]) -> dict[str, Any]:
     """Rounded to six digits, so that the order in which chunks were added leaves no trace."""
     pairs = (
         (f"{name}{suffix}", number)

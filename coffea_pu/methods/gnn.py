@@ -22,13 +22,13 @@ class GNN:
     `"auto"` takes a GPU where there is one.
     """
 
-    model: str | Path = "paper"
+    model: str | Path | Model = "default"
     device: str = "auto"
     stored: Model = field(init=False)
 
     def __post_init__(self) -> None:
         inference.check_device(self.device)
-        object.__setattr__(self, "stored", Model.load(self.model))
+        object.__setattr__(self, "stored", self.model if isinstance(self.model, Model) else Model.load(self.model))
 
     def __repr__(self) -> str:
         return f"GNN(model={str(self.model)!r}, device={self.device!r}, sha256={self.stored.sha256[:16]!r})"

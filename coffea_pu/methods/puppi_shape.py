@@ -71,10 +71,7 @@ def _moments(values: Array, is_pileup: Array, offsets: Array) -> tuple[Array, Ar
         zeros, negative = total - len(others), (others < 0).sum()
         last_zero = negative + zeros - 1 if zeros else 0
         place = last_zero + (total - last_zero) // 2
-        if zeros and place == last_zero:
-            median = 0.0
-        else:
-            median = np.partition(others, place - zeros)[place - zeros]
+        median = 0.0 if zeros and place == last_zero else np.partition(others, place - zeros)[place - zeros]
         below = others[others <= median]
         spread = math.sqrt(np.mean((below - median) ** 2)) if len(below) else 0.0
         soft_lv = (~pileup & (own <= median)).sum()

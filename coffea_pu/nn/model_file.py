@@ -12,6 +12,7 @@ import safetensors.torch
 import torch
 
 from coffea_pu.errors import UserError
+from coffea_pu.nn.context import Context
 from coffea_pu.nn.message_passing import TwoLayers
 from coffea_pu.nn.network import Network
 from coffea_pu.storage import atomic
@@ -20,10 +21,11 @@ FORMAT_VERSION = 1
 BUNDLED = Path(__file__).parents[1] / "models"
 _KEY = "coffea_pu"
 _MAX_BYTES = 100_000_000
-_KINDS: dict[str, Callable[..., Network]] = {"two_layers": TwoLayers}
+_KINDS: dict[str, Callable[..., Network]] = {"two_layers": TwoLayers, "context": Context}
 
 _SLIDES = {"kind": "two_layers", "radius": 0.8, "width": 20, "mean": True, "extra_features": True}
 ARCHITECTURES: dict[str, dict[str, Any]] = {
+    "default": {"kind": "context", "radii": [0.8, 0.4, 0.1], "hard_pt": 2.0, "gates": 16, "width": 32},
     "paper": {
         "kind": "two_layers",
         "layer": "gated",

@@ -39,6 +39,7 @@ def run(
     chunksize: int | None = None,
     max_chunks: int | None = None,
     skip_bad_files: bool = False,
+    report: bool = True,
     progress: bool = True,
 ) -> Results:
     """Run `PileupProcessor` over files, globs, lists or a coffea fileset, and store the results in a folder.
@@ -46,6 +47,7 @@ def run(
     `methods` defaults to the network, PUPPI and CHS. `executor` is `"in-process"`, `"processes"`, `"dask"`,
     `"slurm"`, `"htcondor"`, a scheduler's address or a dask `Client`. `selection` and `weight` see the NanoEvents of
     `BaseSchema`. A rerun does only what is missing, unless a method, cut or weight is a function of your own.
+    Without `report` nothing is drawn.
     """
     methods = named_methods(["gnn", "puppi", "chs"]) if methods is None else methods
     processor = PileupProcessor(methods, selection, weight, radii, per_particle, tracker_eta, max_eta)
@@ -80,7 +82,7 @@ def run(
             )
     about = {"skipped": ledger.left_out(), "reused_events": reused, "settings": settings, "versions": versions()}
     results = Results(total, about | {"files": [file.input.path for file in opened]})
-    _store(results, folder)
+    _store(results, folder, report)
     folder.tidy()
     return results
 
@@ -98,12 +100,15 @@ def summary_bytes(summary: Mapping[str, Any]) -> bytes:
     return json.dumps(summary, indent=1).encode() + b"\n"
 
 
-def _store(results: Results, folder: Folder) -> None:
+def _store(results: Results, folder: Folder, report: bool) -> None:
     from coffea_pu.plots.report import render  # here, because workers import this module and draw nothing
 
     with atomic(staged := folder.staging / HISTOGRAMS) as scratch:
         write_output(scratch, results.output, results.about)
-    publish(folder.path, {SUMMARY: summary_bytes(results.summary), HISTOGRAMS: staged, **render(results)})
+    publish(
+        folder.path,
+        {SUMMARY: summary_bytes(results.summary), HISTOGRAMS: staged, **(render(results) if report else {})},
+    )
     staged.unlink()
 
 

@@ -15,9 +15,11 @@ from coffea_pu.errors import UserError
 from coffea_pu.events import Events
 from coffea_pu.methods.hybrid import Hybrid
 from coffea_pu.methods.puppi import Puppi
+from coffea_pu.physics.histograms import Book, Truth
 from coffea_pu.physics.jets import DEFAULT_RADIUS
-from coffea_pu.processor import Method, PileupProcessor
-from coffea_pu.results import ROWS, Results, format_figure
+from coffea_pu.physics.scores import figures
+from coffea_pu.processor import Method, apply
+from coffea_pu.results import ROWS, format_figure, plain
 from coffea_pu.running import executors
 from coffea_pu.running.fileset import Files, resolve
 from coffea_pu.running.ledger import Ledger
@@ -71,21 +73,20 @@ class _Once:
         return events.memo(("once", id(self.method)), lambda: self.method(events))
 
 
-def _score_chunk(processor: PileupProcessor, nano: ak.Array) -> dict[str, Any]:
-    events = formats.from_nanoevents(nano)
+def _score_chunk(candidates: Mapping[str, Method], radii: list[float], nano: ak.Array) -> dict[str, Any]:
+    events, source = formats.from_nanoevents(nano), nano.metadata["filename"]
     if events.flat_truth is None:
-        raise UserError(f"{nano.metadata['filename']}: no generator particles, which tuning needs to compare with")
-    # With nothing beyond the tracker the forward cuts do nothing, so such candidates share one set of histograms.
-    forward = bool((events.unlabelled & (abs(events.flat.eta) >= events.flat.spread(events.tracker_eta))).any())
-    groups: dict[Any, list[str]] = {}
-    for name, method in processor.methods.items():
-        same = replace(method, forward_cut_scale=1.0) if isinstance(method, Puppi) and not forward else name
-        groups.setdefault(same, []).append(name)
-    outputs = {}
-    for names in groups.values():
-        output = replace(processor, methods={"": processor.methods[names[0]]}).fill(events)
-        kept = {key: value for key, value in output.items() if "_vs_" not in key and key != "reference"}
-        outputs |= dict.fromkeys(names, kept)
+        raise UserError(f"{source}: no generator particles, which tuning needs to compare with")
+    # With nothing beyond the tracker the forward cuts do nothing, so such candidates share their histograms.
+    forward = (events.unlabelled & (abs(events.flat.eta) >= events.flat.spread(events.tracker_eta))).any()
+    truth, filled, outputs = Truth(events, radii), dict[Any, Any](), {}
+    for name, method in candidates.items():
+        key = replace(method, forward_cut_scale=1.0) if isinstance(method, Puppi) and not forward else name
+        if key not in filled:
+            book = Book(events, events.weight, "", radii)
+            book.method("", apply(name, method, events, source), truth)
+            filled[key] = {own: histogram for own, histogram in book.hists.items() if "_vs_" not in own}
+        outputs[name] = dict(filled[key])
     return outputs
 
 
@@ -93,19 +94,19 @@ def scan(
     files: Files,
     candidates: Mapping[str, Method],
     *,
-    radius: float = DEFAULT_RADIUS,
+    radius: float | None = DEFAULT_RADIUS,
     executor: Any = None,
     workers: int | None = None,
     progress: bool = True,
 ) -> Tuning:
-    """Score every candidate on the files."""
-    task, inputs = partial(_score_chunk, PileupProcessor(candidates, radii=[radius])), resolve(files)
+    """Score every candidate on the files. With `radius=None` only MET is scored, which is several times faster."""
+    task, inputs = partial(_score_chunk, candidates, [] if radius is None else [radius]), resolve(files)
     with executors.start(executor, workers) as pool:
         ledger = Ledger(pool, progress=progress)
         opened = ledger.open(inputs, None)
         tasks = ledger.plan(opened, {file.input: [] for file in opened})
         total = accumulate(result for *_, result in ledger.process(tasks, task)) or {}
-    found = Tuning(candidates, {name: Results(total[name]).scores()[""] for name in candidates if name in total})
+    found = Tuning(candidates, {name: plain(figures(total[name], "")) for name in candidates if name in total})
     if not found.best:
         raise UserError("Too few events to tune on: none of MET, jet pT and jet mass can be scored")
     return found

@@ -1,16 +1,13 @@
-"""The training of any architecture, label-free or supervised."""
+"""From files to a model file: any architecture, label-free or supervised."""
 
-import copy
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from tqdm.auto import tqdm
 
 from coffea_pu.errors import UserError
 from coffea_pu.events import Array
@@ -22,22 +19,25 @@ from coffea_pu.nn.network import Network
 from coffea_pu.processor import PerEvent
 from coffea_pu.running.fileset import Files, resolve
 from coffea_pu.storage import require_new
-from coffea_pu.training import losses
+from coffea_pu.training.fit import fit
 from coffea_pu.training.intake import Intake
+from coffea_pu.training.losses import Masking
 from coffea_pu.training.store import Store
-from coffea_pu.training.validation import describe, validate
+from coffea_pu.training.validation import validate
 
 HELD_OUT_SHARE, MAX_HELD_OUT = 0.1, 2000
-BATCH_EVENTS, LEARNING_RATE = 4, 0.01
-Loss = Callable[[Array, np.random.Generator], Tensor | None]
+LEARNING_RATE, FINE_TUNING_RATE = 0.01, 0.001
+MIN_BALANCED = 20
 
 
 def train(
     files: Files,
     output: str | Path,
     *,
-    architecture: str = "paper",
+    architecture: str | None = None,
     supervised: bool = False,
+    balance: bool = False,
+    start_from: str | Path | None = None,
     seed: int = 0,
     epochs: int | None = None,
     validation: Files | None = None,
@@ -47,68 +47,71 @@ def train(
     overwrite: bool = False,
     progress: bool = True,
 ) -> GNN:
-    """Train."""
-    if architecture not in ARCHITECTURES:
-        raise UserError(f"Unknown architecture {architecture!r}. Choose from: {', '.join(ARCHITECTURES)}.")
-    require_new(output, overwrite)
+    """Train a network on any supported files, write it to `output`, and return it as a method.
+
+    Unless `supervised`, no truth branch is opened. `architecture` is `"default"`, `"paper"`, `"slides"` or
+    `"graphsage"`. With `balance` the network also learns from the momentum balance of Z(μμ) and dijet events. The
+    checkpoint is chosen on the `validation` files, or on a tenth of the events. The returned method's
+    `about["training"]` holds the cutflow and a validation beside PUPPI. On a CPU, a seed repeats exactly.
+    """
+    if epochs is not None and epochs < 1:
+        raise UserError(f"epochs must be at least 1, got {epochs}")
+    start = None if start_from is None else Model.load(start_from)
+    layout, network = _network(architecture, start, seed)
+    if balance and not network.leave_one_out:
+        raise UserError("Momentum balance trains a part that only the default architecture has")
+    inputs, others = resolve(files), None if validation is None else resolve(validation)
+    if shared := {Path(item.path).resolve() for item in inputs} & {Path(item.path).resolve() for item in others or ()}:
+        raise UserError(f"{shared.pop()} is named for both training and validation")
     where, rng = inference.find_device(device), np.random.default_rng(seed)
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        network = build(ARCHITECTURES[architecture]).to(where)
+    require_new(output, overwrite)
+
     with closing(Store()) as store, script.one_thread():
         intake = Intake(store, supervised, selection, golden_json, progress)
-        training = rng.permutation(intake.read(resolve(files)))
-        if validation is None:
+        training, cutflow = rng.permutation(intake.read(inputs)), dict(intake.cutflow)
+        if others is None:
             held_out, training = np.split(training, [min(math.ceil(HELD_OUT_SHARE * len(training)), MAX_HELD_OUT)])
         else:
-            held_out = np.array(intake.read(resolve(validation)))
-
-        def loss(which: Array, rng: np.random.Generator) -> Tensor | None:
-            events = store.get(which)
-            question = losses.from_truth(events) if supervised else losses.masked(events, rng)
-            return losses.cross_entropy(network, question, where)
-
-        history = _fit(network, loss, training, held_out, epochs or 8, rng, progress)
-        about: dict[str, Any] = {"supervised": supervised, "seed": seed, "held_out_loss": history}
-        Model.of(network, ARCHITECTURES[architecture], about).save(output)
-        about["validation"] = validate({"gnn": GNN(Path(output)), "puppi": Puppi()}, store, held_out)
-        print(describe(about["validation"]))
+            held_out = np.array(intake.read(others))
+        _require_events(store, training, held_out, balance, cutflow)
+        epochs = epochs or int(np.clip(8000 // len(training), 8, 40))
+        objective = Masking(network.to(where), store, supervised)
+        history = fit(
+            objective, training, held_out, epochs, FINE_TUNING_RATE if start else LEARNING_RATE, rng, progress
+        )
+        about = {
+            "supervised": supervised,
+            "balance": balance,
+            "started_from": start and {"sha256": start.sha256, "training": start.about["training"]},
+            "seed": seed,
+            "epochs": epochs,
+            "cutflow": cutflow,
+            "events": len(training),
+            "held_out_events": len(held_out),
+            "held_out_loss": history,
+        }
+        methods: dict[str, Any] = {"network": GNN(Model.of(network, layout, about), device)}
+        checks = validate(methods | {"PUPPI": Puppi(), "PUPPI, no cuts": Puppi(cuts=False)}, store, held_out)
+    Model.of(network, layout, about | {"validation": checks}).save(output)
     return GNN(Path(output))
 
 
-def _fit(
-    network: Network,
-    loss: Loss,
-    training: Array,
-    held_out: Array,
-    epochs: int,
-    rng: np.random.Generator,
-    progress: bool,
-) -> list[float]:
-    """Leave in `network` the epoch that did best on the held-out events, and return each epoch's loss on them."""
-    steps = math.ceil(len(training) / BATCH_EVENTS)
-    optimiser = torch.optim.Adam(network.parameters(), LEARNING_RATE, fused=True)
-    history: list[float] = []
-    with tqdm(total=epochs * steps, desc="training", unit="step", disable=not progress) as bar:
-        for epoch in range(epochs):
-            for step, which in enumerate(np.array_split(rng.permutation(training), steps), epoch * steps):
-                done = (step + 1) / (epochs * steps + 1)
-                optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(done / 0.03, 1 - done)
-                if (value := loss(which, rng)) is not None:
-                    optimiser.zero_grad()
-                    value.backward()
-                    torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
-                    optimiser.step()
-                bar.update()
-            with torch.no_grad():
-                same_masks = np.random.default_rng(0)
-                values = (
-                    loss(which, same_masks)
-                    for which in np.array_split(held_out, math.ceil(len(held_out) / BATCH_EVENTS))
-                )
-                history.append(float(np.mean([float(value) for value in values if value is not None])))
-            if history[-1] <= min(history):
-                best = copy.deepcopy(network.state_dict())
-            bar.set_postfix(held_out_loss=f"{history[-1]:.4f}")
-    network.load_state_dict(best)
-    return history
+def _network(architecture: str | None, start: Model | None, seed: int) -> tuple[dict[str, Any], Network]:
+    if architecture not in (None, *ARCHITECTURES):
+        raise UserError(f"Unknown architecture {architecture!r}. Choose from: {', '.join(ARCHITECTURES)}.")
+    layout = ARCHITECTURES[architecture or "default"]
+    if start is not None:
+        if architecture and layout != start.about["architecture"]:
+            raise UserError(f"The model to start from does not have the architecture {architecture!r}")
+        return start.about["architecture"], start.network()
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        return layout, build(layout)
+
+
+def _require_events(store: Store, training: Array, held_out: Array, balance: bool, cutflow: dict[str, int]) -> None:
+    counts = "".join(f"\n  {cut}: {count}" for cut, count in cutflow.items())
+    if not (len(training) and len(held_out)):
+        raise UserError(f"Too few events are left to train and validate on.{counts}")
+    if balance and store.index["balanced"][training].sum() < MIN_BALANCED:
+        raise UserError(f"Momentum balance needs at least {MIN_BALANCED} Z(μμ) or dijet events to train on.{counts}")

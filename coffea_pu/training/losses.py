@@ -1,9 +1,9 @@
 """What a network is asked about a batch of events, and how wrong it is."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -11,7 +11,9 @@ from coffea_pu.events import Array, Events
 from coffea_pu.labels import LV, UNLABELLED
 from coffea_pu.methods.gnn import network_inputs
 from coffea_pu.nn import inference
+from coffea_pu.nn.graph import Batch
 from coffea_pu.nn.network import Network, log_odds
+from coffea_pu.training.store import Store
 
 MASKED_SHARE = 0.1
 
@@ -35,16 +37,25 @@ def from_truth(events: Events) -> Question:
     return Question(events, np.flatnonzero(events.unlabelled), events.hard_fraction[events.unlabelled])
 
 
-def ask(network: Network, events: Events, particles: Array, device: torch.device) -> Tensor:
-    """The network's log odds for these particles."""
-    batch = inference.part(network_inputs(events, network.features), 0, len(events), device)
-    return log_odds(network, batch, torch.from_numpy(particles.astype(np.int32)).to(device))
+def inputs(network: Network, events: Events) -> Batch:
+    """The events as the network sees them, on its device."""
+    return inference.part(network_inputs(events, network.features), 0, len(events), next(network.parameters()).device)
 
 
-def cross_entropy(network: Network, question: Question, device: torch.device) -> Tensor | None:
-    if not len(question.particles):
-        return None
-    answers = torch.from_numpy(question.answers.astype(np.float32)).to(device)
-    return functional.binary_cross_entropy_with_logits(
-        ask(network, question.events, question.particles, device), answers
-    )
+@dataclass
+class Masking:
+    """The paper's training: cross-entropy on masked tracks or, if `supervised`, on the neutrals' truth."""
+
+    network: Network
+    store: Store
+    supervised: bool
+    batch_events: int = 4
+
+    def __call__(self, which: Array, rng: np.random.Generator) -> Tensor | None:
+        events = self.store.get(which)
+        question = from_truth(events) if self.supervised else masked(events, rng)
+        if not len(question.particles):
+            return None
+        batch = inputs(self.network, question.events)
+        guesses = log_odds(self.network, batch, batch.event.new_tensor(question.particles))
+        return functional.binary_cross_entropy_with_logits(guesses, batch.pt.new_tensor(question.answers))

@@ -60,14 +60,16 @@ def _validate(method: Method, store: Store, held_out: Array) -> dict[str, Any]:
     return found
 
 
-def describe(validation: Mapping[str, Mapping[str, Any]]) -> str:
-    """The validation as a table."""
+def describe(training: Mapping[str, Any]) -> str:
+    """A model's cutflow and validation as tables."""
+    validation = training["validation"]
     titles = {
         "track_auc": "AUC on masked tracks",
         "met_width": "MET width in balanced events [GeV]",
         "z_recoil_response": "Z recoil / Z pT",
     }
-    rows = [["Held-out events", *validation]]
+    rows = [["Events"], *([cut, str(count)] for cut, count in training["cutflow"].items()), [""]]
+    rows.append([f"Validation on {training['held_out_events']} held-out events", *validation])
     for key, title in titles.items():
         rows.append([title, *(f"{own[key]:.3f}" if key in own else "too few events" for own in validation.values())])
     for edges in pairwise(_CALIBRATION_EDGES):
@@ -82,4 +84,4 @@ def describe(validation: Mapping[str, Mapping[str, Any]]) -> str:
         rows.append(
             [f"Mean weight / LV share, weights {edges[0]:g}–{edges[1]:g}", *("".join(cell) or "–" for cell in cells)]
         )
-    return "\n".join(f"{title:<44}" + "".join(f"{cell:>22}" for cell in cells) for title, *cells in rows)
+    return "\n".join(f"{title:<46}" + "".join(f"{cell:>22}" for cell in cells) for title, *cells in rows)

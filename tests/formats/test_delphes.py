@@ -1,0 +1,92 @@
+import awkward as ak
+import numpy as np
+import pytest
+import uproot
+from coffea.nanoevents import BaseSchema, DelphesSchema, NanoEventsFactory
+from samples import flat, without, write
+
+import coffea_pu as pu
+from coffea_pu.labels import LV, PU, UNLABELLED
+
+REAL = ["delphes_cms_eflow_pu60.root", "delphes_atlas_pfcandidates_pu50.root"]
+
+
+def collection(name, **leaves):
+    return {f"{name}.{leaf}": ak.Array([values, values[:0], values]) for leaf, values in leaves.items()}
+
+
+def candidates(name):
+    return collection(
+        name, PT=[5.0, 2, 0], Eta=[0.0, 1, 999.9], Phi=[0.0, 1, 0], Mass=[0.14] * 3, Charge=[1, -1, 1],
+        PID=[211, -211, 211], IsRecoPU=[0, 1, 0], Z=[10.05, 30, 0],
+    )  # fmt: skip
+
+
+OTHERS = {
+    **collection("Vertex", Z=[10.0, 30, -5]),
+    **collection("Particle", PT=[9.0, 5, 3], Eta=[0.0] * 3, Phi=[0.0] * 3, Mass=[0.0] * 3, Charge=[0, 1, 0], PID=[21, 211, 12], Status=[23, 1, 1]),
+    "Event.Weight": ak.Array([[2.0], [1.0], [-1.0]]),
+}  # fmt: skip
+EFLOW = {
+    **candidates("EFlowTrack"),
+    **collection("EFlowPhoton", ET=[3.0], Eta=[2.0], Phi=[2.0]),
+    **collection("EFlowNeutralHadron", ET=[4.0], Eta=[4.0], Phi=[3.0]),
+    **OTHERS,
+}
+
+
+def read(tmp_path, columns):
+    return pu.read(write(tmp_path / "d.root", columns, tree="Delphes", separator="."))
+
+
+def test_tracks_come_before_photons_and_hadrons_and_placeholders_keep_their_slot(tmp_path):
+    events = read(tmp_path, EFLOW)
+    assert events.particles.pt.to_list() == [[5, 2, 0, 3, 4], [], [5, 2, 0, 3, 4]]
+    assert events.particles.pdgId[0].to_list() == [211, -211, 211, 22, 130]
+    assert pu.CHS()(events)[2].to_list() == [1, 0, 0, 1, 1]
+    assert events.truth.pt.to_list() == [[5], [], [5]]
+    assert (events.weight.tolist(), events.n_vertices.tolist()) == ([2, 1, -1], [2, 0, 2])
+
+
+def test_one_branch_of_candidates_is_read_too(tmp_path):
+    assert read(tmp_path, candidates("ParticleFlowCandidate") | OTHERS).label[:3].tolist() == [LV, PU, UNLABELLED]
+
+
+def test_files_from_before_3_5_1_are_labelled_by_the_first_vertex(tmp_path):
+    old = without(EFLOW, "EFlowTrack.IsRecoPU", "EFlowTrack.Mass")
+    assert np.array_equal(read(tmp_path, old).label, read(tmp_path, EFLOW).label)
+    with pytest.raises(pu.InputError, match="add Branch PileUpMerger/vertices"):
+        read(tmp_path, without(old, "Vertex"))
+
+
+def test_a_card_without_particle_flow_is_refused_with_the_lines_to_add(tmp_path):
+    with pytest.raises(pu.InputError, match=r"(?s)d\.root.*add Branch HCal/eflowTracks EFlowTrack Track"):
+        read(tmp_path, OTHERS)
+
+
+@pytest.mark.parametrize("schema", [BaseSchema, DelphesSchema])
+@pytest.mark.parametrize("name", REAL)
+def test_real_nanoevents_give_the_same_record_as_the_file(real, name, schema):
+    nano = NanoEventsFactory.from_root({str(real / name): "Delphes"}, schemaclass=schema, mode="virtual").events()
+    mask = np.arange(len(nano)) % 4 == 1
+    ours, expected = pu.from_nanoevents(nano[mask]), pu.read(real / name)[mask]
+    assert ours.particles.to_list() == expected.particles.to_list()
+    assert np.array_equal(ours.hard_fraction, expected.hard_fraction)
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_real_truth_gives_delphes_own_generator_met(real, name):
+    truth = pu.read(real / name, max_eta=15).truth
+    with uproot.open(real / name) as file:
+        stored = flat(file["Delphes"]["GenMissingET.MET"].array())
+    np.testing.assert_allclose(np.hypot(ak.sum(truth.px, axis=1), ak.sum(truth.py, axis=1)), stored, atol=0.05)
+
+
+def test_real_towers_are_hard_only_where_a_hard_particle_points(real):
+    events = pu.read(real / REAL[0], 0, 5)
+    photons = (events.flat.pdg_id == 22) & (np.abs(events.flat.eta) < 2.4)
+    distance = flat(ak.min(ak.cartesian([events.particles, events.truth[events.truth.pdgId == 22]], nested=True)["0"].deltaR(
+        ak.cartesian([events.particles, events.truth[events.truth.pdgId == 22]], nested=True)["1"]), axis=2))  # fmt: skip
+    hard = events.hard_fraction[photons] > 0.5
+    assert 0.02 < hard.mean() < 0.3
+    assert np.median(distance[photons][hard]) < 0.05 < np.median(distance[photons][~hard])

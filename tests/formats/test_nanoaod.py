@@ -1,0 +1,190 @@
+import warnings
+
+import awkward as ak
+import numpy as np
+import pytest
+from coffea.nanoevents import BaseSchema, NanoEventsFactory, PFNanoAODSchema
+from samples import branches, flat, with_value, without, write
+
+import coffea_pu as pu
+from coffea_pu.formats import columns as branch_access
+from coffea_pu.labels import LV, PU, UNLABELLED
+
+
+def nanoevents(path, schema):
+    with warnings.catch_warnings(action="ignore"):  # the schema lists the collections that the file lacks
+        return NanoEventsFactory.from_root({str(path): "Events"}, schemaclass=schema, mode="virtual").events()
+
+
+def tracks(path, pt, eta, **more):
+    size = len(pt)
+    fields = {
+        "pt": pt,
+        "eta": eta,
+        "phi": [0.0] * size,
+        "mass": [0.1] * size,
+        "charge": [1] * size,
+        "pdgId": [211] * size,
+    }
+    return pu.read(write(path, {f"PFCands_{name}": ak.Array([values]) for name, values in (fields | more).items()}))
+
+
+def test_particles_keep_the_files_order_and_behave_as_vectors(sample):
+    stored, events = branches(sample), pu.read(str(sample), entry_start=5, entry_stop=9)
+    assert ak.array_equal(events.particles.pt, stored["PFCands_pt"][5:9])
+    np.testing.assert_allclose(
+        flat(events.particles.px), flat((stored["PFCands_pt"] * np.cos(stored["PFCands_phi"]))[5:9]), atol=1e-4
+    )
+    assert ak.array_equal(events.truth.pt, stored["GenCands_pt"][5:9])
+    assert (events.tracker_eta[0], events.max_eta[0]) == (4, 4)
+
+
+@pytest.mark.parametrize("schema", [BaseSchema, PFNanoAODSchema])
+def test_masked_nanoevents_give_the_same_record_as_the_file(sample, schema):
+    mask = np.arange(40) % 3 == 1
+    ours, expected = pu.from_nanoevents(nanoevents(sample, schema)[mask]), pu.read(sample)[mask]
+    assert ours.particles.to_list() == expected.particles.to_list()
+    assert ours.truth.to_list() == expected.truth.to_list()
+    assert np.array_equal(ours.n_vertices, expected.n_vertices)
+    assert np.array_equal(ours.hard_fraction, expected.hard_fraction)
+
+
+def test_only_the_needed_branches_are_read_and_truth_only_on_demand(sample, monkeypatch):
+    read, load = [], branch_access.TreeColumns._load
+    monkeypatch.setattr(branch_access.TreeColumns, "_load", lambda self, name: read.append(name) or load(self, name))
+    events = pu.read(sample)
+    pu.GNN()(events)
+    particles = {f"PFCands_{name}" for name in ("pt", "eta", "phi", "mass", "charge", "pdgId", "fromPV")}
+    assert sorted(read) == sorted(particles | {"PV_npvsGood", "Sample_version", "Sample_trackerEta", "Sample_maxEta"})
+    assert len(events.truth) == 40
+    assert "GenCands_pt" in read
+
+
+VARIANTS = {
+    "phi from 0 to 2 pi": lambda c: c | {"PFCands_phi": ak.values_astype(c["PFCands_phi"], "f8") % (2 * np.pi)},
+    "doubles": lambda c: {name: ak.values_astype(values, "f8") for name, values in c.items()},
+    "no run or event numbers": lambda c: without(c, "run", "event", "luminosityBlock"),
+    "no vertex count": lambda c: without(c, "PV_"),
+    "extra branches": lambda c: c | {"PFCands_other": c["PFCands_pt"] * 2, "Jet_pt": c["GenCands_pt"]},
+}
+
+
+@pytest.mark.parametrize("rntuple", [False, True])
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_the_same_physics_in_another_form_gives_the_same_weights(sample, tmp_path, variant, rntuple):
+    other = pu.read(write(tmp_path / "a:b c.root", VARIANTS[variant](branches(sample)), rntuple=rntuple))
+    for method in (pu.GNN(), pu.Puppi()):
+        np.testing.assert_allclose(flat(method(other)), flat(method(pu.read(sample))), atol=1e-4)
+
+
+def test_without_any_count_the_vertices_are_estimated_from_the_tracks(sample, tmp_path):
+    bare = pu.read(write(tmp_path / "bare.root", without(branches(sample), "PV_", "Pileup_")))
+    assert bare.n_vertices.mean() == pytest.approx(pu.read(sample).n_vertices.mean(), rel=0.1)
+
+
+def test_loose_from_pv_is_resolved_as_in_cmssw(tmp_path):
+    events = tracks(
+        tmp_path / "f.root",
+        pt=[1.0, 1, 25, 1, 1, 1, 1, 50],
+        eta=[0.0, 0, 0, 2.45, 2.45, 1, 2.45, 0],
+        fromPV=[0, 3, 1, 2, 1, 2, 1, 0],
+        dz=[0.0, 5, 5, 0.2, 0.4, 0, -1, 0],
+        dzErr=[0.1, 0.1, 0.1, 0.1, 0.1, 0.1, -1, 0.1],
+    )
+    assert events.label.tolist() == [PU, LV, LV, LV, PU, UNLABELLED, UNLABELLED, PU]
+    assert flat(pu.CHS()(events)).tolist() == [0, 1, 1, 1, 0, 1, 1, 0]
+
+
+def test_labels_fall_back_on_puppi_weights_and_then_on_dz(tmp_path):
+    kinematics, dz = ([1.0] * 3, [0.0] * 3), {"dz": [0.05, 0.5, -1], "dzErr": [0.1, 0.1, -1]}
+    stored = tracks(tmp_path / "w.root", *kinematics, puppiWeight=[0, 0.5, 1], **dz)
+    assert (stored.label.tolist(), "puppiWeight" in stored.label_source) == ([PU, UNLABELLED, LV], True)
+    near = tracks(tmp_path / "dz.root", *kinematics, **dz)
+    assert (near.label.tolist(), "dz" in near.label_source) == ([LV, PU, UNLABELLED], True)
+    with pytest.raises(pu.InputError, match=r"q\.root: nothing tells"):
+        tracks(tmp_path / "q.root", *kinematics, pvAssocQuality=[7, 7, 7])
+
+
+def test_the_tracker_ends_at_4_only_in_events_with_a_track_beyond_3_2(tmp_path):
+    assert tracks(tmp_path / "a.root", [1.0], [3.0], fromPV=[0]).tracker_eta[0] == 2.5
+    assert tracks(tmp_path / "b.root", [1.0], [-3.3], fromPV=[0]).tracker_eta[0] == 4
+    assert tracks(tmp_path / "c.root", [0.0], [999.9], fromPV=[0]).tracker_eta[0] == 2.5
+    assert pu.read(tmp_path / "a.root", tracker_eta=3.5).tracker_eta[0] == 3.5
+
+
+def test_truth_leaves_out_neutrinos_and_what_lies_beyond_the_acceptance(sample, tmp_path):
+    columns = branches(sample)
+    columns["GenCands_pdgId"] = with_value(columns["GenCands_pdgId"], 0, 0, -14)
+    columns["GenCands_eta"] = with_value(columns["GenCands_eta"], 0, 1, 4.2)
+    assert pu.read(write(tmp_path / "t.root", columns)).truth[0].pt.to_list() == columns["GenCands_pt"][0][2:].to_list()
+    assert pu.read(write(tmp_path / "data.root", without(columns, "GenCands"))).truth is None
+
+
+@pytest.mark.parametrize("vertex", ["vertex", "vertexIndex"])
+def test_scouting_particles_are_labelled_by_their_vertex(tmp_path, vertex):
+    fields = {"pt": [1.0] * 4, "eta": [0.0] * 4, "phi": [0.0] * 4, "pdgId": [211, -211, 13, 22], vertex: [0, 2, -1, 0]}
+    columns = {f"ScoutingParticle_{name}": ak.Array([values]) for name, values in fields.items()}
+    events = pu.read(write(tmp_path / "s.root", columns | {"ScoutingPrimaryVertex_z": ak.Array([[0.0, 1, 2]])}))
+    assert events.label.tolist() == [LV, PU, UNLABELLED, UNLABELLED]
+    assert (events.flat.charge.tolist(), events.n_vertices[0]) == ([1, -1, -1, 0], 3)
+
+
+@pytest.mark.parametrize(
+    ("field", "value"), [("pt", np.nan), ("eta", np.inf), ("phi", -np.inf), ("mass", np.nan), ("pt", -1)]
+)
+def test_bad_kinematics_are_refused_with_the_entry(sample, tmp_path, field, value):
+    columns = branches(sample)
+    columns[f"PFCands_{field}"] = with_value(columns[f"PFCands_{field}"], 17, 3, value)
+    with pytest.raises(pu.InputError, match=rf"bad\.root, entry 17: particle 3 has {field}"):
+        pu.read(write(tmp_path / "bad.root", columns), 10)
+
+
+def damaged(path, sample):
+    data = bytearray(sample.read_bytes())
+    data[len(data) // 8 : len(data) // 2] = bytes(len(data) // 2 - len(data) // 8)
+    path.write_bytes(data)
+
+
+def only_in_jets(path, sample):
+    columns = branches(sample)
+    write(path, columns | {"JetPFCands_pFCandsIdx": ak.local_index(columns["PFCands_pt"])})
+
+
+REFUSED = {
+    "no such file": lambda path, sample: None,
+    "not a ROOT file": lambda path, sample: path.write_text("pt,eta\n"),
+    "cut short": lambda path, sample: path.write_bytes(sample.read_bytes()[:-3000]),
+    "damaged": damaged,
+    "no tree named Events or Delphes; it has T": lambda path, sample: write(path, branches(sample), tree="T"),
+    "PFCands_phi is missing": lambda path, sample: write(path, without(branches(sample), "PFCands_phi")),
+    "no particles": lambda path, sample: write(path, without(branches(sample), "PFCands")),
+    "only jet constituents": only_in_jets,
+    "newer": lambda path, sample: write(path, branches(sample) | {"Sample_version": np.full(40, 2)}),
+    "the limit is 100000": lambda path, sample: tracks(path, np.ones(100_001), np.ones(100_001), fromPV=[0] * 100_001),
+}
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_unusable_files_are_refused_by_name_and_cause(sample, tmp_path, cause):
+    def attempt():
+        REFUSED[cause](tmp_path / "mine.root", sample)
+        pu.read(tmp_path / "mine.root")
+
+    with pytest.raises(pu.InputError, match=rf"mine\.root.*{cause}"):
+        attempt()
+
+
+def test_real_ttree_rntuple_and_schema_give_the_same_record(real):
+    tree = pu.read(real / "pfnano.root")
+    for other in (
+        pu.read(real / "pfnano_rntuple.root"),
+        pu.from_nanoevents(nanoevents(real / "pfnano.root", PFNanoAODSchema)),
+    ):
+        assert other.particles.to_list() == tree.particles.to_list()
+        assert np.array_equal(other.stored_met["RawPuppiMET"], tree.stored_met["RawPuppiMET"])
+
+
+@pytest.mark.parametrize(("name", "advice"), [("nano_tt_v15", "allPF=True"), ("scouting_nano", "ScoutingParticle")])
+def test_real_files_without_particles_are_refused_with_advice(real, name, advice):
+    with pytest.raises(pu.InputError, match=f"{name}.root.*{advice}"):
+        pu.read(real / f"{name}.root")

@@ -1,0 +1,84 @@
+import json
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from samples import cli, flat
+
+import coffea_pu as pu
+from coffea_pu.nn.model_file import ARCHITECTURES, Model, build
+
+ALONE = """
+import sys, torch, numpy as np
+sys.modules.update(dict.fromkeys(["coffea_pu", "numba", "torch_geometric"]))
+arrays = {name: torch.from_numpy(values) for name, values in np.load("event.npz").items()}
+np.save("weights.npy", torch.jit.load("model.pt")(**arrays).numpy())
+"""
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_an_export_gives_the_same_weights_with_torch_alone(events, tmp_path, name):
+    event, model = events[0], name
+    arrays = {
+        "pt": event.flat.pt,
+        "eta": event.flat.eta,
+        "phi": event.flat.phi.astype(float) % (2 * np.pi),
+        "label": event.label,
+    }
+    if name == "default":
+        arrays["pdg_id"] = event.flat.pdg_id
+    elif name != "paper":
+        model = tmp_path / "own.safetensors"
+        Model.of(build(ARCHITECTURES[name]), ARCHITECTURES[name], {}).save(model)
+        arrays |= {"charge": event.flat.charge, "puppi": flat(pu.Puppi(cuts=False)(event))}
+    done = cli("export", model, "-o", tmp_path / "model.pt")
+    assert (done.returncode, done.stderr) == (0, "")
+    np.savez(tmp_path / "event.npz", **arrays)
+    subprocess.run([sys.executable, "-W", "ignore", "-c", ALONE], cwd=tmp_path, check=True)
+    np.testing.assert_allclose(np.load(tmp_path / "weights.npy"), flat(pu.GNN(model)(event)), atol=1e-5)
+
+
+def altered(change_about=dict, change_tensors=dict):
+    model = Model.load("paper")
+    about = {"coffea_pu": json.dumps(change_about(model.about))}
+    return safetensors.torch.save(change_tensors(safetensors.torch.load(model.data)), about)
+
+
+class Planted:
+    def __reduce__(self):
+        return (pytest.fail, ("loading a model ran code from the file",))
+
+
+BAD = {
+    "empty": (lambda: b"", "not a coffea-pu model"),
+    "cut short": (lambda: Model.load("paper").data[:-10], "damaged"),
+    "a pickle": (lambda: pickle.dumps(Planted()), "not a coffea-pu model"),
+    "foreign": (lambda: safetensors.torch.save({"w": torch.ones(1)}), "not a coffea-pu model"),
+    "not finite": (lambda: altered(dict, lambda t: {k: v * np.nan for k, v in t.items()}), "not finite"),
+    "a lost tensor": (lambda: altered(dict, lambda t: dict(list(t.items())[1:])), "damaged"),
+    "a vast width": (lambda: altered(lambda a: a | {"architecture": a["architecture"] | {"width": 10**6}}), "damaged"),
+    "newer": (lambda: altered(lambda a: a | {"format_version": 2}), "newer"),
+}
+
+
+@pytest.mark.parametrize("kind", BAD)
+def test_a_bad_model_file_is_refused_by_name(tmp_path, kind):
+    (tmp_path / "m.safetensors").write_bytes(BAD[kind][0]())
+    with pytest.raises(pu.UserError, match=rf"m\.safetensors: .*{BAD[kind][1]}"):
+        pu.GNN(tmp_path / "m.safetensors")
+
+
+def test_an_unknown_name_lists_the_bundled_models():
+    with pytest.raises(pu.UserError, match="default, paper"):
+        pu.GNN("best")
+
+
+def test_a_model_travels_without_its_file(events, tmp_path):
+    Model.load("paper").save(tmp_path / "m.safetensors")
+    shipped = pickle.dumps(pu.GNN(tmp_path / "m.safetensors"))
+    (tmp_path / "m.safetensors").unlink()
+    assert np.array_equal(flat(pickle.loads(shipped)(events)), flat(pu.GNN("paper")(events)))

@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+import torch
+from samples import flat, make_events
+
+import coffea_pu as pu
+from coffea_pu.methods.gnn import network_inputs
+from coffea_pu.nn import inference, script
+from coffea_pu.nn.model_file import ARCHITECTURES, Model, build
+from coffea_pu.nn.network import log_odds
+from workflows.benchmarks import plain_pyg
+
+EVENTS = make_events("znunu", 3, 20)
+QUERIES = torch.from_numpy(np.flatnonzero(EVENTS.unlabelled)).int()
+
+
+def per_event(function, batch):
+    spans = zip(EVENTS.flat.offsets[:-1], EVENTS.flat.offsets[1:], strict=True)
+    return torch.cat([function(slice(*span), batch.eta[slice(*span)], batch.phi[slice(*span)]) for span in spans])
+
+
+@pytest.mark.parametrize(("name", "inputs", "aggr", "radius"), [("paper", 4, "sum", 0.4), ("slides", 6, "mean", 0.8)])
+def test_the_factorised_network_equals_plain_message_passing_in_outputs_and_gradients(name, inputs, aggr, radius):
+    torch.manual_seed(1)
+    fast = Model.load("paper").network() if name == "paper" else build(ARCHITECTURES[name])
+    plain = plain_pyg.PlainNetwork(inputs, aggr=aggr)
+    plain.load_state_dict(fast.state_dict())
+    batch = network_inputs(EVENTS, fast.features)
+    x = plain_pyg.features(batch.pt, batch.label)
+    if name == "slides":
+        puppi = torch.from_numpy(flat(pu.Puppi(cuts=False)(EVENTS)))
+        x = torch.cat([x, torch.stack([batch.charge.float(), puppi], 1)], 1)
+
+    ours = log_odds(fast, batch, QUERIES).sigmoid()
+    theirs = per_event(
+        lambda own, eta, phi: plain(x[own], eta, phi, plain_pyg.radius_edges(eta.numpy(), phi.numpy(), radius)), batch
+    )
+    theirs = theirs[QUERIES].sigmoid()
+    torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
+
+    answers = torch.from_numpy(EVENTS.hard_fraction)[QUERIES]
+    for output in (ours, theirs):
+        torch.nn.functional.binary_cross_entropy(output, answers).backward()
+    for name, parameter in fast.named_parameters():
+        assert parameter.grad.abs().max() > 0
+        torch.testing.assert_close(parameter.grad, plain.get_parameter(name).grad, atol=1e-5, rtol=0)
+
+
+def test_the_bundled_paper_model_through_torchscript_equals_the_plain_baseline():
+    plain = plain_pyg.PlainNetwork()
+    plain.load_state_dict(Model.load("paper").network().state_dict())
+    event = EVENTS[0]
+    expected = plain_pyg.weigh_event(plain, event.flat.pt, event.flat.eta, event.flat.phi, event.label)
+    np.testing.assert_allclose(flat(pu.GNN("paper", "cpu")(event)), expected.numpy(), atol=1e-5)
+    compiled = script.compiled(Model.load("paper"), torch.device("cpu"))
+    assert isinstance(compiled, torch.jit.ScriptModule)
+    assert compiled is script.compiled(Model.load("paper"), torch.device("cpu"))
+
+
+def test_graphsage_equals_pygs_mean_convolution_on_an_edge_list():
+    network = build(ARCHITECTURES["graphsage"])
+    from torch_geometric.nn import SAGEConv
+
+    layers = [SAGEConv(6, 20), SAGEConv(20, 20)]
+    for layer, own in zip(layers, (network.first, network.second), strict=True):
+        layer.load_state_dict(own.convolution.state_dict())
+    batch = network_inputs(EVENTS, network.features)
+
+    def plain(own, eta, phi):
+        edges = plain_pyg.radius_edges(eta.numpy(), phi.numpy(), 0.8)
+        return network.decide(layers[1](layers[0](network.inputs(batch)[own], edges).relu(), edges).relu())[:, 0]
+
+    torch.testing.assert_close(log_odds(network, batch, QUERIES), per_event(plain, batch)[QUERIES], atol=1e-5, rtol=0)
+
+
+def test_to_pyg_gives_the_plain_graph_and_features():
+    for number, graph in enumerate(pu.to_pyg(EVENTS, truth=True)):
+        own = EVENTS[number]
+        expected = plain_pyg.radius_edges(own.flat.eta, own.flat.phi, 0.4)
+        assert sorted(graph.edge_index.T.tolist()) == sorted(expected.T.tolist())
+        torch.testing.assert_close(graph.x, plain_pyg.features(graph.pt, graph.label))
+        assert np.array_equal(graph.y.numpy(), own.hard_fraction)
+
+
+def test_a_batch_that_runs_out_of_memory_is_split_and_retried(monkeypatch):
+    expected, weigh, sizes = flat(pu.GNN()(EVENTS)), inference._weigh, []
+
+    def small_device(network, batch, limit=1):
+        sizes.append(len(batch.tracker_eta))
+        if sizes[-1] > limit:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return weigh(network, batch)
+
+    monkeypatch.setattr(inference, "_weigh", small_device)
+    np.testing.assert_allclose(flat(pu.GNN()(EVENTS)), expected, atol=1e-6)
+    assert sizes == [3, 1, 2, 1, 1]
+    monkeypatch.setattr(inference, "_weigh", lambda network, batch: small_device(network, batch, 0))
+    with pytest.raises(torch.OutOfMemoryError):
+        pu.GNN()(EVENTS)
+
+
+def test_cuda_without_a_gpu_is_an_error_and_auto_falls_back(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(pu.UserError, match="no such GPU"):
+        pu.GNN(device="cuda")(EVENTS)
+    with pytest.raises(pu.UserError, match="Unknown device"):
+        pu.GNN(device="gpu")
+    assert pu.GNN().device_name() == "cpu"

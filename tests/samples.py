@@ -1,0 +1,93 @@
+"""Small inputs that the tests write for themselves."""
+
+import subprocess
+import sys
+
+import awkward as ak
+import numpy as np
+import uproot
+
+import coffea_pu as pu
+from coffea_pu.formats.sample import write_sample
+from coffea_pu.simulation.demo import bundled
+from coffea_pu.simulation.overlay import baskets, overlay
+
+COMMAND = [sys.executable, "-m", "coffea_pu.cli"]
+
+
+def cli(*arguments, **options):
+    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def overlaid(process, count, pileup, first=0):
+    return overlay(baskets(bundled(process)[first : first + count]), bundled("pileup"), pileup, first)
+
+
+def make_events(process, count, pileup):
+    return next(overlaid(process, count, pileup))[0]
+
+
+def write_events(path, process, count, pileup, first=0):
+    write_sample(path, overlaid(process, count, pileup, first))
+    return path
+
+
+def branches(path):
+    """A NanoAOD's branches by name, without the counters."""
+    with uproot.open(path) as file:
+        return {name: values for name, values in file["Events"].arrays(how=dict).items() if not name.startswith("n")}
+
+
+def write(path, columns, tree="Events", rntuple=False, separator="_"):
+    """Write branches; the jagged ones of one prefix share a counter."""
+    with uproot.recreate(path) as file:
+        if rntuple:
+            file[tree] = columns
+            return path
+        grouped, collections = {}, {}
+        for name, values in columns.items():
+            prefix, _, field = name.partition(separator)
+            if values.ndim > 1:
+                collections.setdefault(prefix, {})[field] = values
+            else:
+                grouped[name] = values
+        grouped |= {prefix: ak.zip(fields) for prefix, fields in collections.items()}
+        made = file.mktree(
+            tree,
+            {name: ak.type(values).content for name, values in grouped.items()},
+            field_name=lambda outer, inner: outer + separator + inner,
+        )
+        if len(next(iter(grouped.values()))):
+            made.extend(grouped)
+    return path
+
+
+def without(columns, *prefixes):
+    return {name: values for name, values in columns.items() if not name.startswith(prefixes)}
+
+
+def with_value(values, event, particle, value):
+    """A jagged array with one element replaced."""
+    flat, counts = ak.flatten(values).to_numpy().copy(), ak.num(values).to_numpy()
+    flat[counts[:event].sum() + particle] = value
+    return ak.unflatten(flat, counts)
+
+
+def by_hand(*events, **options):
+    """Events from lists of (pt, eta, phi, label), or (pt, eta, phi, label, pdgId)."""
+    rows = np.array([[*row, 130 if row[3] == 2 else 211][:5] for event in events for row in event], float).reshape(
+        -1, 5
+    )
+    fields = dict(zip(("pt", "eta", "phi", "label", "pdgId"), rows.T, strict=True)) | {"charge": rows[:, 3] != 2}
+    return pu.from_arrays(ak.unflatten(ak.zip(fields), [len(event) for event in events]), **options)
+
+
+def rebuilt(events, particles):
+    """`events` with other particles."""
+    return pu.from_arrays(
+        particles, n_vertices=events.n_vertices, tracker_eta=events.tracker_eta, max_eta=events.max_eta
+    )
+
+
+def flat(jagged):
+    return ak.flatten(jagged).to_numpy()
