@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from coffea_pu.nn.export import export as export
     from coffea_pu.physics.jets import jets as jets
     from coffea_pu.physics.met import met as met
+    from coffea_pu.physics.scores import median_and_width as median_and_width
     from coffea_pu.processor import PileupProcessor as PileupProcessor
     from coffea_pu.results import Results as Results
     from coffea_pu.running.job import plot as plot
@@ -49,6 +50,7 @@ _HOMES = {
     "from_arrays": "formats",
     "from_nanoevents": "formats",
     "jets": "physics.jets",
+    "median_and_width": "physics.scores",
     "met": "physics.met",
     "plot": "running.job",
     "read": "formats",

@@ -208,7 +208,10 @@ class Events:
         return Events(
             self.flat.take(index, offsets),
             self.label[index],
-            *(column[events] for column in (self.n_vertices, self.tracker_eta, self.max_eta, self.weight)),
+            self.n_vertices[events],
+            self.tracker_eta[events],
+            self.max_eta[events],
+            self.weight[events],
             self.label_source,
             {name: met[events] for name, met in self.stored_met.items()},
             truth,

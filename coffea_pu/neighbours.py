@@ -100,11 +100,10 @@ def _candidates(
     cell = np.empty(count, np.uint64)
     first = np.zeros(spare + 2, np.uint32)
     for k in range(count):
-        i = sources[k]
-        t = np.uint8(tier[i])
-        cell[k] = (
-            event[i] * per_event + first_cell[t] + _bin(across[i], rows[t]) * columns[t] + _bin(along[i], columns[t])
-        )
+        j = sources[k]
+        own = np.uint8(tier[j])
+        place = _bin(across[j], rows[own]) * columns[own] + _bin(along[j], columns[own])
+        cell[k] = event[j] * per_event + first_cell[own] + place
         first[cell[k] + np.uint64(2)] += 1
     running = np.uint32(0)
     for c in range(len(first)):
@@ -121,12 +120,12 @@ def _candidates(
     for t in range(len(radius)):
         reach, n_rows, n_columns = radius[t] * np.float32(_SLACK) * scale, rows[t], columns[t]
         for k in range(len(targets)):
-            i = np.uint32(targets[k])
-            low, high = _bin(along[i] - reach, n_columns), _bin(along[i] + reach, n_columns)
-            row = _bin(across[i], n_rows)
+            j = np.uint32(targets[k])
+            low, high = _bin(along[j] - reach, n_columns), _bin(along[j] + reach, n_columns)
+            row = _bin(across[j], n_rows)
             row = row - 1 if row > 0 else n_rows - 1
             for step in range(min(n_rows, 3)):
-                base = event[i] * per_event + first_cell[t] + row * n_columns
+                base = event[j] * per_event + first_cell[t] + row * n_columns
                 starts[t, step, k] = first[np.uint64(base + low)]
                 stops[t, step, k] = first[np.uint64(base + high + 1)]
                 row = row + 1 if row + 1 < n_rows else 0

@@ -100,8 +100,11 @@ def luminosity_sections(columns: Columns) -> tuple[Array, Array]:
 
 def event_sizes(tree: Any, source: str) -> tuple[Array, Array]:
     """Check that a file is usable. Return how many particles each event holds, and where the baskets end."""
-    first = from_columns(TreeColumns(tree, source, 0, 20))
+    from_columns(TreeColumns(tree, source, 0, 0))  # no entry, but every branch that is needed
     columns = TreeColumns(tree, source, None, None)
     counters = [columns.flat(name) for name in (*nanoaod.COUNTERS, *delphes.COUNTERS) if name in columns]
-    sizes = np.sum(counters, axis=0) if counters else np.full(tree.num_entries, first.flat.counts.max(initial=0))
-    return sizes, columns.basket_ends(columns.first(*nanoaod.LEADING_BRANCHES, *delphes.LEADING_BRANCHES))
+    leading = columns.first(*nanoaod.LEADING_BRANCHES, *delphes.LEADING_BRANCHES)
+    assert leading is not None
+    if not counters:  # the first events stand for all
+        counters = [np.full(tree.num_entries, TreeColumns(tree, source, 0, 100).counts(leading).max(initial=0))]
+    return np.sum(counters, axis=0), columns.basket_ends(leading)

@@ -103,9 +103,9 @@ class TreeColumns(Columns):
     def _load(self, name: str) -> ak.Array:
         return self._tree[self._paths[name]].array(entry_start=self._start, entry_stop=self._stop, array_cache=None)
 
-    def basket_ends(self, name: str | None) -> Array:
+    def basket_ends(self, name: str) -> Array:
         """The entries at which reading this branch can stop without decompressing more than it needs."""
-        if name is None or not hasattr(self._tree[self._paths[name]], "entry_offsets"):
+        if not hasattr(self._tree[self._paths[name]], "entry_offsets"):
             return np.empty(0, np.int64)
         return np.asarray(self._tree[self._paths[name]].entry_offsets)
 

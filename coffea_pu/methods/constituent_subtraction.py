@@ -50,7 +50,7 @@ class ConstituentSubtraction:
         inside, beyond = (np.median(part if part.size else cells) for part in (cells[central], cells[~central]))
         ghost_pt = np.where(np.abs(ghost_rapidity) < tracker, inside, beyond) * cells.size / len(ghost_phi)
 
-        tier = np.repeat(np.int8([0, -1]), [len(ghost_pt), len(pt)])
+        tier = np.repeat(np.array([0, -1], np.int8), [len(ghost_pt), len(pt)])
         pairs = neighbours.search(
             np.concatenate([ghost_rapidity, rapidity]),
             np.concatenate([ghost_phi, phi]),

@@ -49,7 +49,7 @@ def make_batch(columns: Iterable[Array], offsets: Array, tracker_eta: Array) -> 
     """Wrap the per-particle columns of `Batch`, from `pt` to `puppi`, without copying them."""
     event = np.repeat(np.arange(len(tracker_eta), dtype=np.int32), np.diff(offsets))
     arrays = (*columns, event, offsets.astype(np.int32), tracker_eta.astype(np.float32))
-    return Batch(*(torch.from_numpy(np.require(array, requirements="CW")) for array in arrays))
+    return Batch(*(torch.from_numpy(np.require(array, requirements=["C", "W"])) for array in arrays))
 
 
 def part(batch: Batch, start: int, stop: int, device: torch.device) -> Batch:

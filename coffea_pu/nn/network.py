@@ -1,7 +1,5 @@
 """What every architecture provides."""
 
-from typing import Final
-
 import torch
 from torch import Tensor, nn
 
@@ -13,11 +11,10 @@ class Network(nn.Module):
     """A network gives the log odds that each queried particle comes from the leading vertex."""
 
     # TorchScript sees a module's constants, but not Python's globals.
-    PU: Final[int] = PU
-    LV: Final[int] = LV
-    UNLABELLED: Final[int] = UNLABELLED
+    __constants__ = ("PU", "LV", "UNLABELLED")
+    PU, LV, UNLABELLED = PU, LV, UNLABELLED
 
-    def __init__(self, radii: list[float], features: list[str], leave_one_out: bool = False) -> None:
+    def __init__(self, radii: list[float], features: list[str]) -> None:
         super().__init__()
         if not all(0.01 <= radius <= 2 for radius in radii):
             raise ValueError(f"radii must lie between 0.01 and 2, got {radii}")
@@ -25,8 +22,6 @@ class Network(nn.Module):
         """How far a source of each tier reaches."""
         self.features = features
         """The definition of each input, as stored in the model file."""
-        self.leave_one_out = leave_one_out
-        """Whether a queried track's own label reaches none of its inputs, so that training needs no masking."""
         self.needs_puppi = any(feature.startswith("PUPPI") for feature in features)
 
     @torch.jit.export

@@ -2,9 +2,10 @@
 
 from coffea_pu.plots.display import event_display
 from coffea_pu.plots.figures import distribution, profile, resolution, response, roc, weight_map, weights
-from coffea_pu.plots.style import style
+from coffea_pu.plots.style import colours, style
 
 __all__ = [
+    "colours",
     "distribution",
     "event_display",
     "profile",

@@ -37,7 +37,7 @@ def _curves(
                 yield own, {"label": text(name), "color": colour, "linestyle": line, "linewidth": 1.6}
 
 
-def _finish(ax: Axes, xlabel: str, ylabel: str, headroom: float = 0.0, legend: str = "upper right") -> None:
+def _finish(ax: Axes, xlabel: str, ylabel: str, headroom: float = 0.0, legend: Any = "upper right") -> None:
     ax.set(xlabel=xlabel, ylabel=ylabel)
     if headroom:
         low, high = ax.get_ylim()
@@ -126,7 +126,7 @@ def response(
         ax.axvline(float(relative), ymax=0.7, color="grey", linewidth=0.8, linestyle=":")
     _finish(ax, variable.label, "Probability density" + ("" if relative else " [1/GeV]"), 0.45)
     if relative and (legend := ax.get_legend()):
-        legend.set_title("Resolution", prop={"size": 11})
+        legend.set_title("Resolution")
     return artists
 
 
@@ -176,7 +176,7 @@ def roc(
     ax.set(xlim=(0, 1), ylim=(0, 1.3), yticks=np.linspace(0, 1, 6))
     _finish(ax, "Share of pileup neutrals kept", "Share of LV neutrals kept", legend="upper left")
     if legend := ax.get_legend():
-        legend.set_title("AUC", prop={"size": 11})
+        legend.set_title("AUC")
     return artists
 
 
@@ -213,7 +213,7 @@ def weights(
             counts = part[{"origin": origin, "pt": sum}].values()
             if counts.any():
                 label = look["label"] + ("" if origin == "unknown" else f", {origin}")
-                own = look | {"label": label, "linestyle": line}
+                own: dict[str, Any] = look | {"label": label, "linestyle": line}
                 artists.append(ax.stairs(counts, part.axes[-1].edges, baseline=None, **own))
     ax.set(yscale="log", xlim=(0, 1))
     _finish(ax, histogram.axes[-1].label, "Particles / bin", 0.35)

@@ -42,6 +42,7 @@ _SIZES = {
     "axes.titlesize": 13,
     "axes.linewidth": 1.2,
     "legend.fontsize": 11,
+    "legend.title_fontsize": 11,
     "xtick.labelsize": 12,
     "ytick.labelsize": 12,
     "xtick.major.size": 7,

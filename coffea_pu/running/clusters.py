@@ -22,7 +22,7 @@ from coffea_pu.errors import UserError
 _KEY_FILE = "coffea-pu-key.pem"
 _GONE_SECONDS = 40  # longer than dask takes to replace a lost worker
 # dask always starts an HTTP server, which TLS does not guard. It gets no pages, and listens on loopback only.
-_NO_PAGES = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
+_NO_PAGES: dict[str, list[str]] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
 _LOOPBACK = "127.0.0.1:0"
 
 
@@ -50,7 +50,7 @@ class _CondorJob(_PrivateScript, HTCondorJob):
     pass
 
 
-_SYSTEMS = {
+_SYSTEMS: dict[str, tuple[Any, Any, list[str]]] = {
     "slurm": (SLURMCluster, _SlurmJob, ["squeue", "--noheader", "--me", "--format=%A"]),
     "htcondor": (HTCondorCluster, _CondorJob, ["condor_q", "-af:j", "JobStatus", "-constraint", "JobStatus <= 2"]),
 }

@@ -106,19 +106,27 @@ def scan(
         opened = ledger.open(inputs, None)
         tasks = ledger.plan(opened, {file.input: [] for file in opened})
         total = accumulate(result for *_, result in ledger.process(tasks, task)) or {}
-    found = Tuning(candidates, {name: plain(figures(total[name], "")) for name in candidates if name in total})
-    if not found.best:
-        raise UserError("Too few events to tune on: none of MET, jet pT and jet mass can be scored")
-    return found
+    return Tuning(candidates, {name: plain(figures(total[name], "")) for name in candidates if name in total})
 
 
-def tune_puppi(files: Files, **options: Any) -> Tuning:
-    """The best cone and cuts for each observable on its own. `options` are `radius`, `executor` and `workers`."""
+def puppi_candidates() -> dict[str, Puppi]:
+    """The scan that defines best-tuned PUPPI, the CMS tune first."""
     candidates = {"CMS tune": Puppi()}
     for cone, central, forward in product(CONES, CENTRAL_CUT_SCALES, FORWARD_CUT_SCALES):
         if (puppi := Puppi(cone, central, forward)) != Puppi():
             candidates[f"Puppi(cone={cone:g}, central_cut_scale={central:g}, forward_cut_scale={forward:g})"] = puppi
-    return scan(files, candidates, **options)
+    return candidates
+
+
+def tune_puppi(files: Files, **options: Any) -> Tuning:
+    """The best cone and cuts for each observable on its own. `options` are `radius`, `executor` and `workers`."""
+    return _scorable(scan(files, puppi_candidates(), **options))
+
+
+def _scorable(found: Tuning) -> Tuning:
+    if not found.best:
+        raise UserError("Too few events to tune on: none of MET, jet pT and jet mass can be scored")
+    return found
 
 
 def tune_hybrid(
@@ -126,7 +134,7 @@ def tune_hybrid(
 ) -> Hybrid:
     """The hybrid whose resolutions on these validation events have the least product."""
     puppi = Puppi() if puppi is None else puppi
-    found = scan(files, {str(beta): Hybrid(_Once(gnn), _Once(puppi), beta) for beta in betas}, **options)
+    found = _scorable(scan(files, {str(beta): Hybrid(_Once(gnn), _Once(puppi), beta) for beta in betas}, **options))
 
     def badness(beta: float) -> float:
         return math.prod(found.scores[str(beta)].get(f"{name}_resolution", math.inf) for name in found.best)

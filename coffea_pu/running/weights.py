@@ -25,7 +25,7 @@ from coffea_pu.results import FORMAT_VERSION
 from coffea_pu.running import executors
 from coffea_pu.running.chunks import File, Span
 from coffea_pu.running.fileset import Files, Input, resolve
-from coffea_pu.running.folder import Folder, digest, fully_described, publish, versions
+from coffea_pu.running.folder import Folder, check, digest, fully_described, publish, versions
 from coffea_pu.running.job import SUMMARY, summary_bytes
 from coffea_pu.running.ledger import Ledger
 from coffea_pu.storage import atomic
@@ -107,14 +107,31 @@ class _Pieces:
             shutil.rmtree(self._place)
 
 
-def _names(inputs: list[Input], form: str) -> dict[Input, str]:
+def _earlier_files(output: Path, settings: Mapping[str, Any]) -> dict[str, str]:
+    """The files that earlier jobs left in the folder, by input. They stay, so they must be of the same settings."""
+    check(output, "weights")
+    if not (output / SUMMARY).is_file():
+        return {}
+    summary = json.loads((output / SUMMARY).read_text())
+    files = {
+        path: name for path, name in (summary["earlier_files"] | summary["files"]).items() if (output / name).exists()
+    }
+    if files and summary["settings"] != settings:
+        raise UserError(f"{output} holds weights made with other settings. Name another folder, or delete this one.")
+    return files
+
+
+def _names(inputs: list[Input], form: str, earlier: Mapping[str, str]) -> dict[Input, str]:
     """Each input's own name; where several share one, with a tag of the full path."""
     stems = {item: re.sub(r"[^\w.+-]+", "-", Path(item.path.partition("?")[0]).stem)[:150] for item in inputs}
-    count = Counter(stem.lower() for stem in stems.values())
-    return {
-        item: f"{stem}{'' if count[stem.lower()] == 1 else '-' + digest(item.path)[:8]}.weights.{form}"
+    count = Counter(
+        name.lower() for name in [*(f"{stem}.weights.{form}" for stem in stems.values()), *earlier.values()]
+    )
+    tags = {
+        item: "" if count[f"{stem}.weights.{form}".lower()] == 1 else f"-{digest(item.path)[:8]}"
         for item, stem in stems.items()
     }
+    return {item: earlier.get(item.path, f"{stem}{tags[item]}.weights.{form}") for item, stem in stems.items()}
 
 
 def write_weights(
@@ -148,6 +165,8 @@ def write_weights(
     inputs, executor = resolve(files), executors.choose(executor, workers)
     task = _Columns(methods, radius, tracker_eta, max_eta)
     settings = vars(task) | {"methods": {name: repr(method) for name, method in methods.items()}, "format": format}
+    earlier = _earlier_files(Path(output), settings)
+    names = _names(inputs, format, earlier)
     folder = Folder.claim(output, "weights", settings, fully_described(methods))
     empty = _Columns(dict.fromkeys(methods, lambda events: events.weights_from(0.0)), radius, None, None).of(
         formats.no_events(), 0, ""
@@ -170,12 +189,13 @@ def write_weights(
 
     whole = [file for file in opened if pieces[file.input].join(empty)]
     ledger.require(bool(whole))
-    names = _names(inputs, format)
     skipped = {item["file"]: item | {"entry_start": 0, "entry_stop": None} for item in reversed(ledger.left_out())}
+    written = {file.input.path: names[file.input] for file in whole}
     summary = {
         "format_version": FORMAT_VERSION,
         "events": sum(file.entries for file in whole),
-        "files": {file.input.path: names[file.input] for file in whole},
+        "files": written,
+        "earlier_files": {path: name for path, name in earlier.items() if path not in written},
         "skipped": list(reversed(skipped.values())),
         **{
             key: dict(sum((pieces[file.input].notes(key) for file in whole), Counter()))
@@ -184,9 +204,7 @@ def write_weights(
         "settings": settings,
         "versions": versions(),
     }
-    publish(
-        folder.path,
-        {SUMMARY: summary_bytes(summary), **{names[file.input]: pieces[file.input].joined for file in whole}},
-    )
+    joined = {names[file.input]: pieces[file.input].joined for file in whole}
+    publish(folder.path, {SUMMARY: summary_bytes(summary), **joined}, replace=False)
     folder.tidy()
     return summary

@@ -17,8 +17,10 @@ _WARM_UP = 0.03
 
 
 class Objective(Protocol):
-    network: Network
     batch_events: int
+
+    @property
+    def network(self) -> Network: ...
 
     def __call__(self, which: Array, rng: np.random.Generator) -> Tensor | None:
         """The loss on these events of the store, or None if they have nothing to teach."""

@@ -14,13 +14,15 @@ from coffea_pu.events import Array
 from coffea_pu.methods.gnn import GNN
 from coffea_pu.methods.puppi import Puppi
 from coffea_pu.nn import inference, script
+from coffea_pu.nn.context import Context
 from coffea_pu.nn.model_file import ARCHITECTURES, Model, build
 from coffea_pu.nn.network import Network
 from coffea_pu.processor import PerEvent
 from coffea_pu.running.fileset import Files, resolve
 from coffea_pu.storage import require_new
-from coffea_pu.training.fit import fit
+from coffea_pu.training.fit import Objective, fit
 from coffea_pu.training.intake import Intake
+from coffea_pu.training.leave_one_out import LeaveOneOut
 from coffea_pu.training.losses import Masking
 from coffea_pu.training.store import Store
 from coffea_pu.training.validation import validate
@@ -58,7 +60,7 @@ def train(
         raise UserError(f"epochs must be at least 1, got {epochs}")
     start = None if start_from is None else Model.load(start_from)
     layout, network = _network(architecture, start, seed)
-    if balance and not network.leave_one_out:
+    if balance and not isinstance(network, Context):
         raise UserError("Momentum balance trains a part that only the default architecture has")
     inputs, others = resolve(files), None if validation is None else resolve(validation)
     if shared := {Path(item.path).resolve() for item in inputs} & {Path(item.path).resolve() for item in others or ()}:
@@ -75,7 +77,12 @@ def train(
             held_out = np.array(intake.read(others))
         _require_events(store, training, held_out, balance, cutflow)
         epochs = epochs or int(np.clip(8000 // len(training), 8, 40))
-        objective = Masking(network.to(where), store, supervised)
+        network.to(where)
+        objective: Objective = (
+            LeaveOneOut(network, store, supervised, balance)
+            if isinstance(network, Context)
+            else Masking(network, store, supervised)
+        )
         history = fit(
             objective, training, held_out, epochs, FINE_TUNING_RATE if start else LEARNING_RATE, rng, progress
         )

@@ -62,12 +62,14 @@ class Store:
         particles = np.empty(offsets[-1], _PARTICLE)
         for start, low, high in zip(rows["start"], offsets[:-1], offsets[1:], strict=True):
             self._file.seek(start * _PARTICLE.itemsize)
-            self._file.readinto(particles[low:high].view(np.uint8))
+            self._file.readinto(particles[low:high].view(np.uint8).data)
         column = {name: particles[name].copy() for name in _PARTICLE.names or ()}
         return Events(
             Particles(offsets, *(column[name] for name in ("pt", "eta", "phi", "mass", "charge", "pdg_id"))),
             column["label"],
-            *(rows[name].astype(np.float64) for name in ("n_vertices", "tracker_eta", "max_eta")),
+            n_vertices=rows["n_vertices"].astype(np.float64),
+            tracker_eta=rows["tracker_eta"].astype(np.float64),
+            max_eta=rows["max_eta"].astype(np.float64),
             weight=np.ones(len(rows)),
             label_source="the training files",
             load_hard_fraction=lambda: column["hard_fraction"],

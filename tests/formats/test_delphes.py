@@ -24,9 +24,18 @@ def candidates(name):
 
 OTHERS = {
     **collection("Vertex", Z=[10.0, 30, -5]),
-    **collection("Particle", PT=[9.0, 5, 3], Eta=[0.0] * 3, Phi=[0.0] * 3, Mass=[0.0] * 3, Charge=[0, 1, 0], PID=[21, 211, 12], Status=[23, 1, 1]),
+    **collection(
+        "Particle",
+        PT=[9.0, 5, 3],
+        Eta=[0.0] * 3,
+        Phi=[0.0] * 3,
+        Mass=[0.0] * 3,
+        Charge=[0, 1, 0],
+        PID=[21, 211, 12],
+        Status=[23, 1, 1],
+    ),
     "Event.Weight": ak.Array([[2.0], [1.0], [-1.0]]),
-}  # fmt: skip
+}
 EFLOW = {
     **candidates("EFlowTrack"),
     **collection("EFlowPhoton", ET=[3.0], Eta=[2.0], Phi=[2.0]),
@@ -85,8 +94,8 @@ def test_real_truth_gives_delphes_own_generator_met(real, name):
 def test_real_towers_are_hard_only_where_a_hard_particle_points(real):
     events = pu.read(real / REAL[0], 0, 5)
     photons = (events.flat.pdg_id == 22) & (np.abs(events.flat.eta) < 2.4)
-    distance = flat(ak.min(ak.cartesian([events.particles, events.truth[events.truth.pdgId == 22]], nested=True)["0"].deltaR(
-        ak.cartesian([events.particles, events.truth[events.truth.pdgId == 22]], nested=True)["1"]), axis=2))  # fmt: skip
+    towers, true = ak.unzip(ak.cartesian([events.particles, events.truth[events.truth.pdgId == 22]], nested=True))
+    distance = flat(ak.min(towers.deltaR(true), axis=2))
     hard = events.hard_fraction[photons] > 0.5
     assert 0.02 < hard.mean() < 0.3
     assert np.median(distance[photons][hard]) < 0.05 < np.median(distance[photons][~hard])

@@ -53,10 +53,18 @@ class Delphes:
         return path
 
     def sample(
-        self, output: Path, process: str, events: int, pileup: float, pool: Path, seed: object, detector: str = "cms"
+        self,
+        output: Path,
+        process: str,
+        events: int,
+        pileup: float,
+        pool: Path,
+        seed: object,
+        detector: str = "cms",
+        more_card: str = "",
     ) -> list[Path]:
         """Write files of 500 events into the folder `output`, skipping those that are there."""
-        card = Path(__file__).with_name("card.tcl").read_text()
+        card = Path(__file__).with_name("card.tcl").read_text() + more_card
         for key, value in (DETECTORS[detector] | {"PILEUP": str(pileup)}).items():
             card = card.replace(f"@{key}@", value)
         paths = []

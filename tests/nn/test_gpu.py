@@ -1,0 +1,48 @@
+"""On a GPU node with only torch, numba, numpy, safetensors and PyG: python -m unittest tests/nn/test_gpu.py"""
+
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from coffea_pu.nn import inference
+from coffea_pu.nn.model_file import ARCHITECTURES, Model, build
+from workflows.benchmarks.gpu import overlaid
+
+CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
+BARE = """
+import sys
+sys.modules.update(dict.fromkeys(["awkward", "coffea", "uproot", "hist", "fastjet", "vector", "click", "scipy"]))
+sys.argv[1:] = ["--device", "cpu", "--events", "2", "--pileup", "10"]
+from workflows.benchmarks.gpu import main
+main()
+"""
+
+
+class Anywhere(unittest.TestCase):
+    def test_the_gpu_benchmark_needs_no_coffea_or_awkward(self):
+        printed = subprocess.check_output([sys.executable, "-c", BARE], cwd=Path(__file__).parents[2], text=True)
+        assert printed.count("events/s") == 5
+
+
+@unittest.skipUnless(torch.cuda.is_available(), "needs a GPU")
+class OnGpu(unittest.TestCase):
+    def test_every_architecture_gives_the_cpus_weights(self):
+        batch = overlaid(20, 80)
+        batch = batch._replace(puppi=torch.zeros_like(batch.pt))
+        fresh = [Model.of(build(ARCHITECTURES[name]), ARCHITECTURES[name], {}) for name in ("slides", "graphsage")]
+        for model in (Model.load("default"), Model.load("paper"), *fresh):
+            np.testing.assert_allclose(
+                inference.predict(model, batch, GPU), inference.predict(model, batch, CPU), atol=1e-4
+            )
+
+    def test_a_batch_beyond_the_memory_is_split(self):
+        batch, model = overlaid(200, 80), Model.load("paper")
+        expected = inference.predict(model, batch, GPU)
+        torch.cuda.empty_cache()
+        self.addCleanup(torch.cuda.set_per_process_memory_fraction, 1.0)
+        torch.cuda.set_per_process_memory_fraction(3e8 / torch.cuda.mem_get_info()[1])
+        np.testing.assert_allclose(inference.predict(model, batch, GPU), expected, atol=1e-5)

@@ -1,0 +1,116 @@
+import json
+import os
+import signal
+import subprocess
+import time
+from functools import partial
+
+import psutil
+import pytest
+from distributed import Client, LocalCluster
+from samples import COMMAND, cli, write_events
+
+import coffea_pu as pu
+from coffea_pu.running import clusters, executors
+
+run = partial(pu.run, report=False, progress=False)
+
+
+def dying_once(marker):
+    """CHS, in a worker that is killed on its first call but one."""
+
+    def method(events):
+        for path in (marker.with_suffix(".first"), marker):
+            try:
+                path.touch(exist_ok=False)
+            except FileExistsError:
+                continue
+            if path == marker:
+                os.kill(os.getpid(), signal.SIGKILL)
+            break
+        return events.weights_from(1.0)
+
+    return method
+
+
+@pytest.mark.parametrize(("executor", "chunksize"), [("in-process", 3), ("processes", 7), ("dask", 11)])
+def test_every_executor_and_chunk_size_gives_the_same_figures(sample, tmp_path, executor, chunksize):
+    expected = run(sample, tmp_path / "whole").summary["methods"]
+    assert (
+        run(sample, tmp_path / "out", executor=executor, workers=2, chunksize=chunksize).summary["methods"] == expected
+    )
+
+
+def test_a_users_client_survives_a_killed_worker_and_stays_open(sample, tmp_path):
+    expected = run(sample, tmp_path / "whole", {"chs": pu.CHS()}).summary["methods"]
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        LocalCluster(**options, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}) as cluster,
+        Client(cluster) as client,
+    ):
+        summary = run(
+            sample, tmp_path / "a", {"chs": dying_once(tmp_path / "died")}, executor=client, chunksize=5
+        ).summary
+        assert (tmp_path / "died").exists()
+        assert (summary["events"], summary["methods"]) == (40, expected)
+        by_address = run(sample, tmp_path / "b", {"chs": pu.CHS()}, executor=cluster.scheduler_address)
+        assert by_address.summary["methods"] == expected
+        assert client.submit(abs, -1).result() == 1
+
+
+def test_a_killed_local_worker_ends_in_a_message_and_is_not_skipped(sample, tmp_path):
+    with pytest.raises(pu.UserError, match="A worker died"):
+        run(
+            sample,
+            tmp_path / "out",
+            {"chs": dying_once(tmp_path / "died")},
+            workers=2,
+            chunksize=5,
+            skip_bad_files=True,
+        )
+    assert not (tmp_path / "out/summary.json").exists()
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_a_killed_driver_is_resumed_to_the_right_histograms(tmp_path, how):
+    path = write_events(tmp_path / "long.root", "znunu", 300, 10)
+    arguments = ["run", path, "-o", tmp_path / "out", "--chunksize", "1", "-q"]
+    with subprocess.Popen(
+        [*COMMAND, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ) as driver:
+        while driver.poll() is None and not list(tmp_path.glob("out/.coffea-pu/results/*/[0-9a-f]*")):
+            time.sleep(0.02)
+        driver.send_signal(how)
+        assert "Traceback" not in driver.communicate()[1]
+    assert not (tmp_path / "out/summary.json").exists()
+    resumed = run(path, tmp_path / "out").summary
+    assert 0 < resumed["reused_events"] < resumed["events"] == 300
+    assert json.dumps(resumed["methods"]) == json.dumps(run(path, tmp_path / "fresh").summary["methods"])
+
+
+def test_a_local_cluster_needs_tls_listens_on_loopback_and_gives_workers_one_thread():
+    with clusters.connect("dask", 1, executors.ONE_THREAD) as (client, _):
+        assert client.scheduler.address.startswith("tls://127.0.0.1:")
+        assert client.security.require_encryption
+        family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        assert {own.laddr.ip for process in family for own in process.net_connections() if own.status == "LISTEN"} == {
+            "127.0.0.1"
+        }
+        assert client.submit(os.getenv, "NUMBA_NUM_THREADS").result() == "1"
+
+
+@pytest.mark.parametrize(
+    ("system", "request_line"), [("slurm", "#SBATCH --gres=gpu:1"), ("htcondor", "request_gpus = 1")]
+)
+def test_a_dry_run_prints_the_job_script_of_the_ready_setup(pytestconfig, tmp_path, system, request_line):
+    environment = os.environ | {"DASK_CONFIG": str(pytestconfig.rootpath / f"workflows/{system}/gpu.yaml")}
+    done = cli("run", "any.root", "-o", "out", "--executor", system, "--dry-run", env=environment, cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    for expected in (request_line, "--nthreads 1", "--nworkers 8", "--tls-key", "OMP_NUM_THREADS=1"):
+        assert expected in done.stdout
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_unknown_executor_is_refused(sample, tmp_path):
+    with pytest.raises(pu.UserError, match="Unknown executor 'pbs'"):
+        run(sample, tmp_path, executor="pbs")

@@ -1,0 +1,58 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from samples import cli
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, coffea_pu.cli; print({'numpy', 'torch', 'coffea', 'awkward'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+    listed = cli("--help").stdout
+    assert all(
+        name in listed for name in ("demo", "run", "train", "simulate", "weights", "plot", "export", "tune-puppi")
+    )
+
+
+def test_the_demo_prints_the_scores_and_the_networks_wins(tmp_path):
+    done = cli("demo", "-q", cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "MET resolution" in done.stdout
+    assert (tmp_path / done.stdout.rpartition("Report: ")[2].strip()).is_file()
+    of_z, of_h = (
+        own["methods"] for own in json.loads((tmp_path / "demo/summary.json").read_text())["datasets"].values()
+    )
+    assert of_z["gnn"]["met_resolution"] < 0.8 * of_z["puppi"]["met_resolution"]
+    assert of_h["gnn"]["jet_pt_resolution"] < 0.8 * of_h["puppi"]["jet_pt_resolution"]
+
+
+def test_simulate_train_weights_and_tune_follow_one_another(tmp_path):
+    for arguments, printed in [
+        ("simulate -o z.root -n 30 --pileup 5 --process dijet", "Wrote z.root"),
+        ("train z.root -o m.safetensors --epochs 1 --selection event>4", "AUC on masked tracks"),
+        ("weights z.root -o w --model m.safetensors --method gnn --method softkiller", "Processed 30 events"),
+        ("tune-puppi z.root --radius 0.4", "Jet pT resolution"),
+    ]:
+        done = cli(*arguments.split(), "-q", cwd=tmp_path)
+        assert (done.returncode, done.stderr) == (0, "")
+        assert printed in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run notes.root -o out", "notes.root: not a ROOT file"),
+        ("run none*.root -o out", "none*.root: no file matches"),
+        ("export notes.root -o m.pt", "notes.root: not a coffea-pu model"),
+        ("plot .", ".: no results here"),
+        ("simulate -o s.root --process higgs", "Cannot simulate 'higgs'"),
+    ],
+)
+def test_a_users_error_gets_one_message_and_no_traceback(tmp_path, arguments, message):
+    (tmp_path / "notes.root").write_text("text")
+    done = cli(*arguments.split(), cwd=tmp_path)
+    assert done.returncode == 1
+    assert done.stderr.startswith("Error: ")
+    assert done.stderr.count("\n") == 1
+    assert message in done.stderr

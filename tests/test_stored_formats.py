@@ -1,0 +1,59 @@
+"""What users stored keeps opening. `tests/data` holds a model, results and a sample of each format version.
+
+Never rewrite those files: a change of format adds a folder beside them.
+"""
+
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from samples import flat
+
+import coffea_pu as pu
+from coffea_pu import results
+from coffea_pu.formats import nanoaod
+from coffea_pu.nn import model_file
+
+DATA = Path(__file__).with_name("data")
+every_version = pytest.mark.parametrize("folder", sorted(DATA.glob("v*")), ids=lambda path: path.name)
+
+
+def test_the_current_versions_have_fixtures():
+    assert (DATA / f"v{max(model_file.FORMAT_VERSION, results.FORMAT_VERSION, nanoaod.SAMPLE_VERSION)}").is_dir()
+
+
+@every_version
+@pytest.mark.parametrize("name", ["default", "paper", "slides", "graphsage"])
+def test_a_stored_model_gives_its_stored_weights_on_a_stored_sample(folder, name):
+    events = pu.read(folder / "sample.root")
+    with np.load(folder / "weights.npz") as stored:
+        np.testing.assert_allclose(flat(pu.GNN(folder / f"{name}.safetensors")(events)), stored[name], atol=1e-4)
+
+
+@every_version
+def test_stored_results_give_their_stored_figures_and_can_be_drawn(folder, tmp_path):
+    stored = json.loads((folder / "results/summary.json").read_text())
+    summary = pu.Results.load(folder / "results").summary
+    assert summary["events"] == stored["events"]
+    for name, figures in stored["methods"].items():
+        assert summary["methods"][name] == pytest.approx(figures, rel=1e-4)
+    assert "MET resolution" in pu.plot(shutil.copytree(folder / "results", tmp_path / "copy")).read_text("utf-8")
+
+
+def test_results_that_hold_a_pickle_are_refused_without_running_it(tmp_path):
+    class Planted:
+        def __reduce__(self):
+            return (pytest.fail, ("loading results ran code from the file",))
+
+    with (
+        zipfile.ZipFile(DATA / "v1/results/histograms.zip") as good,
+        zipfile.ZipFile(tmp_path / "histograms.zip", "w") as bad,
+    ):
+        for name in good.namelist():
+            with bad.open(name, "w") as stream:
+                np.save(stream, np.array([Planted()])) if name.endswith(".npy") else stream.write(good.read(name))
+    with pytest.raises(pu.UserError, match=r"histograms\.zip: not results of coffea-pu"):
+        pu.Results.load(tmp_path)

@@ -1,0 +1,42 @@
+"""Time every method and every way in, beside the peers. Run it on a quiet machine; PARTS defaults to all."""
+
+import platform
+from pathlib import Path
+
+import click
+
+from workflows.benchmarks import calls, commands, delphes
+from workflows.benchmarks.inputs import Inputs
+from workflows.delphes.simulate import Delphes
+
+PARTS = {
+    part.__name__: part
+    for part in (
+        calls.methods,
+        calls.runner,
+        delphes.delphes,
+        commands.commands,
+        commands.scaling,
+        commands.training,
+        commands.simulation,
+    )
+}
+
+
+@click.command(help=__doc__)
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+@click.option(
+    "-o", "--output", type=click.Path(path_type=Path), default="build/benchmarks", help="For the input files."
+)
+@click.option("--delphes", "home", type=click.Path(exists=True, path_type=Path), help="A Delphes installation.")
+@click.option("--pfnano", type=click.Path(exists=True, path_type=Path), help="A real PFNano file.")
+def main(parts: tuple[str, ...], output: Path, home: Path | None, pfnano: Path | None) -> None:
+    inputs = Inputs(output, Delphes(home) if home else None, pfnano)
+    click.echo(f"{platform.machine()}, Python {platform.python_version()}\n")
+    for name in parts or PARTS:
+        for text in PARTS[name](inputs):
+            click.echo(text)
+
+
+if __name__ == "__main__":
+    main()
