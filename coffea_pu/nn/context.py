@@ -156,21 +156,16 @@ class Context(Network):
         log_pt, eta, beyond, density, calorimeter, photon = kind[0], kind[1], kind[3], kind[4], kind[7], kind[8]
         density = 2 * density.clamp(min=-1)
         likely = log_odds.clamp(-4, 4) / 3 + 0.5
-        alone = 3 * (log_pt - torch.logaddexp(around[0], around[1]) - 0.5).clamp(0, 1)  # far harder than all around it
-        shapes = [
-            torch.ones_like(eta),
-            likely,
-            log_pt.clamp(-1, 3) / 2,
-            eta,
-            density,
-            density * log_odds.sigmoid(),
-            alone,
-        ]
+        in_jet = (around[0] - 3).clamp(0, 2.5)  # the LV tracks around it carry over 20 GeV
+        pt = log_pt.clamp(-1, 3) / 2
+        shapes = [torch.ones_like(eta), likely, pt, eta, density, density * log_odds.sigmoid(), in_jet]
         # One linear form each for photons and hadrons, with a calorimeter and without.
         forms = self.inside.weight @ torch.stack(shapes)
         inside = torch.lerp(torch.lerp(forms[0], forms[1], photon), torch.lerp(forms[2], forms[3], photon), calorimeter)
-        # Very hard towers are jets' cores whatever else holds, and too rare to be fitted.
-        inside = inside * (1 - (log_pt - 3.5).clamp(0, 1) * (1 - alone.clamp(max=1)))
+        # Two cases are too rare to fit. Very hard towers are real. Hadrons of tens of GeV with nothing around them
+        # are not jets, which always have company, but a calorimeter's fluctuations.
+        alone = (log_pt - torch.logaddexp(around[0], around[1]) - 0.5).clamp(0, 1) * (1 - photon) * calorimeter
+        inside = inside * (4.2 - log_pt).clamp(0, 1) - 7 * alone * (5.2 - log_pt).clamp(0, 1)
         forward = torch.nonzero(beyond).squeeze(1)
         features = torch.cat([kind.index_select(1, forward), around.index_select(1, forward) - 2]).t()
         # Beyond the tracker the tracks' opinion is only one input among others, and the default is pileup.

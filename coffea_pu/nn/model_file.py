@@ -25,7 +25,7 @@ _KINDS: dict[str, Callable[..., Network]] = {"two_layers": TwoLayers, "context":
 
 _SLIDES = {"kind": "two_layers", "radius": 0.8, "width": 20, "mean": True, "extra_features": True}
 ARCHITECTURES: dict[str, dict[str, Any]] = {
-    "default": {"kind": "context", "radii": [0.8, 0.3, 0.12], "hard_pt": 1.5, "gates": 16, "width": 48},
+    "default": {"kind": "context", "radii": [0.8, 0.3, 0.12], "hard_pt": 1.5, "gates": 16, "width": 32},
     "paper": {
         "kind": "two_layers",
         "layer": "gated",

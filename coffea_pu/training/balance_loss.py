@@ -22,8 +22,8 @@ TAILS = 4
 """Degrees of freedom of Student's t, whose heavy tails let events with a neutrino count for little."""
 
 DIJET_WEIGHT = 0.5  # a dijet balances at any scale, so it says less than a Z
-Z_PT = 40.0
-LEAST_RESPONSE = np.array([0.945, 0.972])
+Z_PT = 55.0
+LEAST_RESPONSE = np.array([0.945, 0.965])
 """Without a calorimeter and with one. Generator-level samples lose 4% of a recoil to their cuts on pT and η."""
 
 _SCALE_RATE, _SCALE_LIMIT = 0.03, 12.0
@@ -67,13 +67,13 @@ class Balance:
         return -excess.clamp(-0.6, 0.6) @ excess.new_tensor(self.scale[kind[z]] * precision)
 
     def _flatness(self, events: Events, weights: Tensor, kind: Array) -> Tensor:
-        """What the neutrals add to a jet of LV tracks must not depend on the pileup, where there is any."""
+        """What the neutrals add to a jet of LV tracks must not depend on the pileup, though towers merge with it."""
         tracks = (events.label == LV).astype(np.float32)
         cones = Cones.around_jets(events, tracks)
         gain = (cones.log_pt_and_mass(weights)[0] - cones.log_pt_and_mass(weights.new_tensor(tracks))[0]).float()
         density = events.flat.total((events.label == PU) & (events.flat.pt >= SOFT_PT)) / events.tracker_eta
         kind, level = kind[cones.event], np.digitize(density, _DENSITY_EDGES)[cones.event]
-        excess = (gain.detach().cpu().numpy().clip(0, 1.2) - self.average_gain[kind]) * (level > 0)
+        excess = (gain.detach().cpu().numpy().clip(0, 1.2) - self.average_gain[kind]) * (level > 0) * kind
         np.add.at(self.average_gain, kind, _AVERAGE_RATE * excess)
         np.add.at(self.flatness, (kind, level), _FLAT_RATE * excess)
         self.flatness = self.flatness.clip(-_FLAT_LIMIT, _FLAT_LIMIT)
