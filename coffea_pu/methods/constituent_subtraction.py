@@ -18,7 +18,8 @@ from coffea_pu.methods import grid
 class ConstituentSubtraction:
     """After CHS, spread the median pT density ρ over ghosts, and cancel ghosts against nearby particles.
 
-    Pairs are taken in the order of pT^`alpha` · ΔR, and a particle's weight is the share of its pT that is left.
+    Pairs are taken in the order of pT^`alpha` · ΔR (FastJet contrib's α is twice this one), and
+    a particle's weight is the share of its pT that is left.
     ρ is found separately inside and beyond the tracker, because beyond it the charged pileup is still there.
     """
 

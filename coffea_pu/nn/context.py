@@ -21,7 +21,7 @@ _FEATURES = [
 
 
 class Terms(NamedTuple):
-    """The log odds, as a sum. The last two are zero for a labelled track."""
+    """The log odds, as a sum. The second and third terms are zero for a labelled track."""
 
     track: Tensor
     """What a track in the target's place would get."""
@@ -29,6 +29,8 @@ class Terms(NamedTuple):
     """What sets a photon or a neutral hadron apart from a track."""
     detector: Tensor
     """What tracks cannot teach: calorimeter towers, and the region beyond the tracker."""
+    calorimeter: Tensor
+    """Not a term: 1 in an event with a calorimeter, and 0 at generator level."""
 
 
 class Context(Network):
@@ -55,7 +57,7 @@ class Context(Network):
         self.neutral_context = nn.Linear(width, 16, bias=False)
         self.neutral = nn.Linear(16, 1)
         # Momentum balance gives two numbers an event, which can fix only a few parameters.
-        self.inside = nn.Linear(7, 4, bias=False)
+        self.inside = nn.Linear(6, 4, bias=False)
         self.beyond = perceptron(13, 24, 1)
         with torch.no_grad():
             gate = self.gate.weight.normal_(std=0.2)
@@ -81,7 +83,10 @@ class Context(Network):
 
     def forward(self, batch: Batch, graph: Graph, count: int) -> Tensor:
         terms = self.terms(batch, graph)
-        return terms.track + terms.neutral + terms.detector
+        total = terms.track + terms.neutral + terms.detector
+        # Weights of a few percent blur a jet's mass, so they are lowered, keeping their order: w → w² / (w + 0.02).
+        # A calorimeter's thresholds already remove those soft particles.
+        return total - (1 - terms.calorimeter) * nn.functional.softplus(-3.9 - total)
 
     def terms(self, batch: Batch, graph: Graph) -> Terms:
         lv, pu = (batch.label == self.LV).float(), (batch.label == self.PU).float()
@@ -99,7 +104,7 @@ class Context(Network):
         neutral = self.neutral(h).squeeze(1)
         detector = self._detector(kind, around, (track + neutral).detach())
         asked = unlabelled.index_select(0, graph.targets)
-        return Terms(track, neutral * asked, detector * asked)
+        return Terms(track, neutral * asked, detector * asked, own[7])
 
     def _own(self, batch: Batch, targets: Tensor, log_pt: Tensor, lv: Tensor, pu: Tensor) -> Tensor:
         """The target's and its event's features. The constants only bring each near the range of −1 to 1."""
@@ -156,9 +161,7 @@ class Context(Network):
         log_pt, eta, beyond, density, calorimeter, photon = kind[0], kind[1], kind[3], kind[4], kind[7], kind[8]
         density = 2 * density.clamp(min=-1)
         likely = log_odds.clamp(-4, 4) / 3 + 0.5
-        in_jet = (around[0] - 3).clamp(0, 2.5)  # the LV tracks around it carry over 20 GeV
-        pt = log_pt.clamp(-1, 3) / 2
-        shapes = [torch.ones_like(eta), likely, pt, eta, density, density * log_odds.sigmoid(), in_jet]
+        shapes = [torch.ones_like(eta), likely, log_pt.clamp(-1, 3) / 2, eta, density, density * log_odds.sigmoid()]
         # One linear form each for photons and hadrons, with a calorimeter and without.
         forms = self.inside.weight @ torch.stack(shapes)
         inside = torch.lerp(torch.lerp(forms[0], forms[1], photon), torch.lerp(forms[2], forms[3], photon), calorimeter)

@@ -95,7 +95,8 @@ def start(executor: Any, workers: int | None) -> Iterator[Pool]:
 
         count = workers or loky.cpu_count()
         # The timeout also ends the workers of a driver that was killed.
-        processes = loky.ProcessPoolExecutor(count, timeout=30, env=ONE_THREAD)
+        # loky would take loading torch for a memory leak, and restart the worker.
+        processes = loky.ProcessPoolExecutor(count, timeout=30, env=ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e12"})
         try:
             yield Pool(processes.submit, lambda: 2 * count)
         finally:

@@ -22,9 +22,9 @@ TAILS = 4
 """Degrees of freedom of Student's t, whose heavy tails let events with a neutrino count for little."""
 
 DIJET_WEIGHT = 0.5  # a dijet balances at any scale, so it says less than a Z
-Z_PT = 55.0
-LEAST_RESPONSE = np.array([0.945, 0.965])
-"""Without a calorimeter and with one. Generator-level samples lose 4% of a recoil to their cuts on pT and η."""
+Z_PT = 40.0
+LEAST_RESPONSE = np.array([0.945, 0.953])
+"""Without a calorimeter and with one. The rest is lost to thresholds and the acceptance."""
 
 _SCALE_RATE, _SCALE_LIMIT = 0.03, 12.0
 _FLAT_RATE, _FLAT_LIMIT, _AVERAGE_RATE = 0.03, 3.0, 0.003

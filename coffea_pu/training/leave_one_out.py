@@ -19,7 +19,7 @@ from coffea_pu.training.store import Store
 TRACK_SHARE = 0.3
 """With the masked tracks, about as many as the event has neutrals."""
 
-JET_PT, JET_MASS = (0.003, 0.06), (0.015, 0.1)
+JET_PT, JET_MASS = (0.003, 0.06), (0.015, 0.17)
 """The weight of each jet term in the loss, and the relative error at which it starts to level off."""
 
 BALANCE = 0.02
@@ -35,7 +35,6 @@ class LeaveOneOut:
     balance: bool
     batch_events: int = 8
     _balance: Balance = field(default_factory=Balance)
-    _mass_offset: float = 0.0
 
     def __call__(self, which: Array, rng: np.random.Generator) -> Tensor | None:
         # The multipliers change the balance loss from epoch to epoch, so it has no say in the choice between them.
@@ -60,7 +59,7 @@ class LeaveOneOut:
         if not asked.any():
             return None
         particles = np.flatnonzero(asked | events.unlabelled)
-        track, neutral, detector = self._terms(events, particles)
+        track, neutral, detector, _ = self._terms(events, particles)
         guesses = track + neutral + (detector if self.supervised else 0)
         answers, scored = guesses.new_tensor(known[particles]), torch.as_tensor(asked[particles], device=guesses.device)
         importance = guesses.new_tensor(events.flat.pt[particles].clip(0.3, 10)) * scored
@@ -72,17 +71,15 @@ class LeaveOneOut:
             _weights(events, particles, torch.where(scored, own, others)) for own in (answers, guesses.sigmoid())
         )
         cones = Cones.around_jets(events, right.cpu().numpy())
-        pt, mass = map(torch.sub, cones.log_pt_and_mass(guessed), cones.log_pt_and_mass(right))
-        if torch.is_grad_enabled():  # a mass is judged by its scatter alone, so its median error is followed and forgiven
-            self._mass_offset += 0.0005 * float((mass.detach() - self._mass_offset).sign().sum())
-        errors = ((JET_PT, pt), (JET_MASS, mass - self._mass_offset))
+        differences = map(torch.sub, cones.log_pt_and_mass(guessed), cones.log_pt_and_mass(right))
+        errors = zip((JET_PT, JET_MASS), differences, strict=True)
         jets = sum(weight * (error / width).square().log1p().sum() for (weight, width), error in errors)
         return entropy / importance.sum() + jets / (2 * len(events))
 
     def _momentum(self, which: Array) -> Tensor:
         events, rows = self.store.get(which), self.store.index[which]
         particles = np.flatnonzero(events.unlabelled)
-        track, neutral, detector = self._terms(events, particles)
+        track, neutral, detector, _ = self._terms(events, particles)
         weights = _weights(events, particles, ((track + neutral).detach() + detector).sigmoid())
         event = events.flat.event[particles]
         inside = np.abs(events.flat.eta[particles]) < events.tracker_eta[event]

@@ -95,7 +95,7 @@ def test_real_towers_are_hard_only_where_a_hard_particle_points(real):
     events = pu.read(real / REAL[0], 0, 5)
     photons = (events.flat.pdg_id == 22) & (np.abs(events.flat.eta) < 2.4)
     towers, true = ak.unzip(ak.cartesian([events.particles, events.truth[events.truth.pdgId == 22]], nested=True))
-    distance = flat(ak.min(towers.deltaR(true), axis=2))
+    distance = flat(ak.min(towers.deltaR(true), axis=2, mask_identity=False))
     hard = events.hard_fraction[photons] > 0.5
     assert 0.02 < hard.mean() < 0.3
     assert np.median(distance[photons][hard]) < 0.05 < np.median(distance[photons][~hard])

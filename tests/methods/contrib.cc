@@ -19,7 +19,7 @@ extern "C" double reference(int count, const double* rows, double edge, double* 
   fastjet::contrib::ConstituentSubtractor subtractor;
   subtractor.set_distance_type(fastjet::contrib::ConstituentSubtractor::deltaR);
   subtractor.set_max_distance(0.3);
-  subtractor.set_alpha(1);
+  subtractor.set_alpha(2);  // contrib orders by pT^alpha times the square of the distance
   subtractor.set_ghost_area(0.01);
   subtractor.set_max_eta(edge);
   subtractor.set_background_estimator(&density);

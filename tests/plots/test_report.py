@@ -27,6 +27,7 @@ def test_a_method_has_one_colour_in_every_figure(output, ax):
     figures = {"met": pu.plots.distribution, "jet_mass_response": pu.plots.response, "jet_profile": pu.plots.profile}
     for name, draw in figures.items():
         for methods in (None, ["mine"]):
+            ax.clear()
             artists = draw(output[name], ax, methods=methods)
             seen |= {(artist.get_label().partition(":")[0], artist.get_edgecolor()) for artist in artists}
     assert len(seen) == len({name for name, _ in seen}) == len({colour for _, colour in seen}) == 3
@@ -36,6 +37,7 @@ def test_the_figures_draw_what_the_histograms_hold(output, ax):
     scores = pu.Results(output).scores()["gnn"]
     [stairs] = pu.plots.distribution(output["met"], ax, methods=["gnn"])
     assert (stairs.get_data().values.sum(), "GeV" in ax.get_xlabel()) == (150, True)
+    ax.clear()
     [line] = pu.plots.roc(output["roc"], ax, methods=["gnn"])
     assert np.trapezoid(line.get_ydata(), line.get_xdata()) == pytest.approx(scores["auc"], abs=1e-5)
     [points] = pu.plots.resolution(output["met_response_vs_vertices"], ax, methods=["gnn"])

@@ -15,7 +15,8 @@ def test_a_seed_repeats_and_another_shares_nothing(tmp_path):
     ]
     first, again, other = map(branches, paths)
     assert all(ak.array_equal(first[name], again[name]) for name in first)
-    assert not set(flat(first["PFCands_pt"])) & set(flat(other["PFCands_pt"]))
+    ours, theirs = (set(flat(own["PFCands_pt"]) + 1j * flat(own["PFCands_eta"])) for own in (first, other))
+    assert not ours & theirs
     kinematics = ("pt", "eta", "phi", "mass", "charge", "pdgId")
     assert set(first) == {
         *("run", "luminosityBlock", "event", "PV_x", "PV_y", "PV_z", "PV_npvsGood", "Pileup_nPU"),
