@@ -92,7 +92,7 @@ def test_the_manuals_python_runs(page, sample, tmp_path, monkeypatch):
     shutil.copy(sample, "znunu.root")
     names = {}
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="coffea")
+        warnings.filterwarnings("ignore", "`torch.jit.load` is deprecated")
         for code in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
             exec(code, names)
     assert names["pu"] is pu

@@ -29,7 +29,7 @@ start() {  # a daemon that stays in the foreground
 
 stop() {
     for pid in "${DAEMONS[@]}"; do
-        kill -QUIT "$pid" 2> /dev/null || true
+        kill "$pid" 2> /dev/null || true
         wait "$pid" 2> /dev/null || true
     done
     rm -rf "$POOL"

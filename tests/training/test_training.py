@@ -97,7 +97,7 @@ def test_fine_tuning_takes_a_golden_json_and_a_selection_and_validates_without_t
     columns = without(branches(dijets), "GenCands", "PFCands_hardFraction") | {
         "luminosityBlock": np.arange(70, dtype="u4")
     }
-    (tmp_path / "golden.json").write_text(json.dumps({"1": [[5, 64]]}))
+    (tmp_path / "golden.json").write_text(json.dumps({"1": [[1, 1], [5, 64]]}))
     options = {
         "golden_json": tmp_path / "golden.json",
         "selection": lambda nano: nano.event % 10 > 0,
@@ -107,7 +107,7 @@ def test_fine_tuning_takes_a_golden_json_and_a_selection_and_validates_without_t
         write(tmp_path / "data.root", columns), tmp_path / "m", start_from="default", balance=True, epochs=1, **options
     )
     about = gnn.about["training"]
-    assert [about["cutflow"][cut] for cut in ("all", "golden JSON", "selection")] == [70, 60, 54]
+    assert [about["cutflow"][cut] for cut in ("all", "golden JSON", "selection")] == [70, 61, 55]
     assert about["started_from"]["sha256"] == Model.load("default").sha256
     assert 0 < np.abs(flat(gnn(EVENTS)) - flat(pu.GNN()(EVENTS))).mean() < 0.01
     assert about["validation"]["network"]["track_auc"] > about["validation"]["PUPPI"]["track_auc"]

@@ -25,7 +25,6 @@ MODELS: dict[str, dict[str, Any]] = {
     "Seed 1": {"seed": 1},
     "Seed 2": {"seed": 2},
     "Supervised twin": {"seed": 0, "supervised": True},
-    "With 20% W and top events": {"seed": 0},
 }
 COMPARISONS = [(name, 0.7) for name in CONDITIONS] + [(PARTICLE, 0.4), (CMS, 0.4)]
 
@@ -39,7 +38,7 @@ class Study:
         path = self.folder / "models" / f"{name.lower().replace(' ', '_')}.safetensors"
         if not path.exists():
             click.echo(f"Training: {name}")
-            files = self.samples.training() + (self.samples.contamination() if "top" in name else [])
+            files = self.samples.training()
             pu.train(
                 files,
                 path,
@@ -98,7 +97,8 @@ def main(home: Path, output: Path, workers: int, pfnano: Path | None, bundle: bo
 
     def simulate(split: str) -> None:
         if split == "train":
-            samples.training(), samples.contamination(), samples.held_out()
+            samples.training()
+            samples.held_out()
         else:
             for condition in CONDITIONS.values():
                 samples.of(split, condition)

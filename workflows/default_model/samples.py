@@ -87,15 +87,6 @@ class Samples:
                 files += self.files("train", process, "cms", pileup, count)
         return files
 
-    def contamination(self) -> list[Path]:
-        """W and top events, which have real MET: a fifth of the training events, once added to them."""
-        return [
-            path
-            for process in ("wlnu", "ttbar")
-            for detector, pileup, count in ((None, 80, 2500), ("cms", 20, 2000))
-            for path in self.files("train", process, detector, pileup, count)
-        ]
-
     def held_out(self) -> list[Path]:
         """The events on which the checkpoint is chosen."""
         return self.files("validation", "zmumu", None, 80, 500) + self.files("validation", "zmumu", "cms", 60, 1000)
