@@ -189,6 +189,8 @@ class Events:
             pileup_tracks = flat.total((label == PU) & (flat.pt > 0.5))
             n_vertices = np.rint(VERTEX_EFFICIENCY + pileup_tracks / (_TRACKS_PER_VERTEX_AND_ETA * tracker_eta))
         weight = per_event(1.0 if weight is None else weight)
+        if not np.isfinite(weight).all():
+            raise InputError(f"The weight of event {np.isfinite(weight).argmin()} is NaN or infinite")
         return cls(flat, label, per_event(n_vertices), tracker_eta, max_eta, weight, label_source, **rest)
 
     def __len__(self) -> int:

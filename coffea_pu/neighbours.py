@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coffea_pu.errors import InputError
+from coffea_pu.jit import kernel
 
 Array = NDArray[Any]
 
@@ -79,7 +80,7 @@ def _bin(position: float, bins: int) -> int:
     return min(max(np.int32(position * np.float32(bins)), np.int32(0)), np.int32(bins - 1))  # type: ignore[return-value]
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _candidates(
     eta: Array, phi: Array, event: Array, tier: Array, radius: Array, rows: Array, columns: Array, targets: Array
 ) -> tuple[Array, Array, Array]:
@@ -132,7 +133,7 @@ def _candidates(
     return members, starts, stops
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _compare(
     eta: Array,
     phi: Array,

@@ -128,7 +128,7 @@ def select(events: ak.Array, selection: PerEvent | Mapping[str, PerEvent] | None
     cuts = selection if isinstance(selection, Mapping) else {"selected": selection}
     for name, cut in cuts.items():
         if cut is not None:
-            mask = ak.Array(cut(events))
+            mask = _as_array(cut(events))
             passed = np.asarray(ak.fill_none(mask, False)) if mask.ndim == 1 else None
             if passed is None or passed.shape != keep.shape or (len(passed) and passed.dtype != bool):
                 raise UserError(f"The cut {name!r} must give one True or False for each event, but gave {mask.type}")
@@ -137,8 +137,16 @@ def select(events: ak.Array, selection: PerEvent | Mapping[str, PerEvent] | None
     return keep, cutflow
 
 
+def _as_array(values: Any) -> ak.Array:
+    if not hasattr(values, "__len__"):
+        raise UserError(
+            f"A cut or a weight must give one value for each event, but gave {values!r}. Is axis=1 missing?"
+        )
+    return ak.Array(values)
+
+
 def _event_weights(values: Any, columns: NanoColumns, count: int) -> Array:
-    weights = ak.Array(np.full(count, values) if np.isscalar(values) else values)
+    weights = _as_array(np.full(count, values) if np.isscalar(values) else values)
     if weights.ndim != 1 or len(weights) != count:
         raise UserError(f"The event weight must be one number for each event, but is {weights.type}")
     flat = np.asarray(ak.fill_none(weights, np.nan), np.float64)

@@ -35,6 +35,9 @@ def _print_account(summary: Mapping[str, Any]) -> None:
 
     reused = f" ({summary['reused_events']} from an earlier run)" if summary.get("reused_events") else ""
     click.echo(f"Processed {summary['events']} events{reused}.")
+    selected = sum([*own["cutflow"].values()][-1] for own in summary.get("datasets", {}).values())
+    if "datasets" in summary and selected != summary["events"]:
+        click.echo(f"{selected} of them passed the selection.")
     if summary["events"]:
         click.echo(f"Track labels from {'; '.join(summary['track_labels'])}. Ran on {', '.join(summary['devices'])}.")
     for item in summary["skipped"][:_SHOWN_SKIPS]:

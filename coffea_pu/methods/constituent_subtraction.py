@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import awkward as ak
-import numba
 import numpy as np
 
 from coffea_pu import neighbours
 from coffea_pu.errors import UserError
 from coffea_pu.events import Array, Events, wrap_phi
+from coffea_pu.jit import kernel
 from coffea_pu.methods import grid
 
 
@@ -77,7 +77,7 @@ def _ghosts(edge: float, spacing: float) -> tuple[Array, Array]:
     return rapidity.ravel().astype(np.float32), phi.ravel().astype(np.float32)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _cancel(order: Array, particle: Array, ghost: Array, pt: Array, ghost_pt: Array) -> None:
     for pair in order:
         i, j = np.uint32(particle[pair]), np.uint32(ghost[pair])

@@ -2,19 +2,19 @@
 
 import math
 
-import numba
 import numpy as np
 
 from coffea_pu.events import Array
+from coffea_pu.jit import kernel
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def shape(max_rapidity: float, size: float) -> tuple[int, int]:
     """The numbers of cells along rapidity and φ that come closest to `size`."""
     return max(int(2 * max_rapidity / size + 0.5), 1), max(int(2 * math.pi / size + 0.5), 1)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def cell_values(
     rapidity: Array, phi: Array, values: Array, used: Array, max_rapidity: float, size: float, add: bool
 ) -> Array:

@@ -2,12 +2,12 @@
 
 import math
 
-import numba
 import numpy as np
 from scipy.special import erfinv
 
 from coffea_pu import neighbours
 from coffea_pu.events import Array, Particles
+from coffea_pu.jit import kernel
 
 _MIN_DELTA_R_SQUARED = 1e-4
 _BATCH_EDGES = 200_000
@@ -35,7 +35,7 @@ def alpha(flat: Particles, sources: Array, targets: Array, cone: float, exponent
     return np.log(np.where(sums > 0, sums, 1))
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _add_up(
     pt: Array, eta: Array, targets: Array, source: Array, target: Array, geometry: Array, exponent: int, sums: Array
 ) -> None:
@@ -57,7 +57,7 @@ def reference(values: Array, is_pileup: Array, offsets: Array) -> tuple[Array, A
     return median - shift, rms - shift
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _moments(values: Array, is_pileup: Array, offsets: Array) -> tuple[Array, Array, Array]:
     events = len(offsets) - 1
     medians, rms, share = np.full(events, np.nan), np.zeros(events), np.zeros(events)

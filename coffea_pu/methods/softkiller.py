@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import awkward as ak
-import numba
 import numpy as np
 
 from coffea_pu.errors import UserError
 from coffea_pu.events import Array, Events
+from coffea_pu.jit import kernel
 from coffea_pu.methods.grid import cell_values
 
 
@@ -38,7 +38,7 @@ class SoftKiller:
         return events.weights_from(above[events.unlabelled]) if self.chs else flat.jagged(above.astype(np.float32))
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _thresholds(offsets: Array, rapidity: Array, phi: Array, pt: Array, seen: Array, edge: Array, size: float) -> Array:
     thresholds = np.empty(len(edge), np.float32)
     for event in range(len(edge)):

@@ -2,10 +2,10 @@
 
 import math
 
-import numba
 import numpy as np
 
 from coffea_pu.events import Array
+from coffea_pu.jit import kernel
 from coffea_pu.physics.jets import Jets
 
 SCORED_PT, SCORED_MASS, SCORED_DELTA_R = 20.0, 1.0, 0.1
@@ -36,7 +36,7 @@ def partnered(jets: Jets, others: Jets) -> tuple[Array, Array]:
     return index, nearest(jets, index, others, PARTNER_DELTA_R, PARTNER_PT) >= 0
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel
 def _nearest(
     event: Array,
     own_eta: Array,

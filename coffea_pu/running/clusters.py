@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -12,12 +13,18 @@ from typing import Any
 
 import dask
 import loky
-from dask_jobqueue import HTCondorCluster, SLURMCluster
-from dask_jobqueue.htcondor import HTCondorJob
-from dask_jobqueue.slurm import SLURMJob
 from distributed import Client, LocalCluster, Security
 
 from coffea_pu.errors import UserError
+
+# On import, dask-jobqueue makes Ctrl-C exit with status 0, as if the job had succeeded.
+_on_interrupt = signal.getsignal(signal.SIGINT)
+try:
+    from dask_jobqueue.htcondor import HTCondorCluster, HTCondorJob
+    from dask_jobqueue.slurm import SLURMCluster, SLURMJob
+finally:
+    if signal.getsignal(signal.SIGINT) is not _on_interrupt:
+        signal.signal(signal.SIGINT, _on_interrupt)
 
 _KEY_FILE = "coffea-pu-key.pem"
 _GONE_SECONDS = 40  # longer than dask takes to replace a lost worker

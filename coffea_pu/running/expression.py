@@ -21,9 +21,18 @@ class Expression:
 
     def __post_init__(self) -> None:
         try:
-            ast.parse(self.text.strip(), mode="eval")
+            tree = ast.parse(self.text.strip(), mode="eval")
         except SyntaxError as error:
             raise UserError(f"Cannot parse the selection {self.text!r}: {error.msg}") from error
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Compare):
+                # `a & b > 1` means `(a & b) > 1`, which is silently false. Brackets make the comparison longer.
+                first, last = node.left, node.comparators[-1]
+                bare = [first] * (first.col_offset == node.col_offset) + [last] * (
+                    last.end_col_offset == node.end_col_offset
+                )
+                if any(isinstance(side, ast.BinOp) and isinstance(side.op, ast.BitAnd | ast.BitOr) for side in bare):
+                    raise UserError(f"In the selection {self.text!r}, put each comparison in brackets: a & (b > 1)")
 
     def __call__(self, events: ak.Array) -> Any:
         code, columns = compile(self.text.strip(), "<selection>", "eval"), NanoColumns(events)

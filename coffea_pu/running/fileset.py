@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from coffea_pu.errors import UserError
 from coffea_pu.processor import DEFAULT_DATASET
 
@@ -105,9 +107,17 @@ def _from_fileset(fileset: Any, source: str, beside: Path) -> Iterator[Input]:
             raise UserError(f"{source}: the dataset {dataset!r} has no list of files. {_SHAPE}")
         if not files:
             raise UserError(f"{source}: the dataset {dataset!r} names no file")
+        if not isinstance(entry.get("metadata") or {}, Mapping):
+            raise UserError(f"{source}: the metadata of the dataset {dataset!r} must be a dictionary")
         base = Input(str(dataset), "", entry.get("treename"), entry.get("metadata") or {})
         for name in files:
             tree = files[name] if isinstance(files, Mapping) else None
-            tree = tree.get("object_path") if isinstance(tree, Mapping) else tree
+            if isinstance(tree, Mapping):
+                steps = tree.get("steps")
+                if steps and sum(stop - start for start, stop in np.reshape(steps, (-1, 2))) != tree.get("num_entries"):
+                    raise UserError(
+                        f"{source}: the steps of {name} may pick only a part of it. Remove them: whole files are run."
+                    )
+                tree = tree.get("object_path")
             for path in _expand(str(name).strip(), beside):
                 yield replace(base, path=path, treename=tree or base.treename)

@@ -1,11 +1,12 @@
 """An output folder: whose it is, and the finished work that a rerun can take from it."""
 
+import fcntl
 import hashlib
 import json
 import shutil
 import uuid
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -54,6 +55,25 @@ def check(path: str | Path, kind: str) -> None:
         raise UserError(f"{path} already holds something other than {kind} of coffea-pu. Name a new or empty folder.")
 
 
+@contextmanager
+def alone_in(path: str | Path, kind: str) -> Iterator[None]:
+    """Keep other jobs out of the folder while the block runs."""
+    check(path, kind)
+    try:
+        (Path(path) / _STATE / kind).mkdir(parents=True, exist_ok=True)
+        lock = (Path(path) / _STATE / "lock").open("a")
+    except OSError as error:
+        raise UserError(f"{path}: cannot be written ({error.strerror})") from error
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise UserError(f"Another job is writing to {path}. Wait for it, or name another folder.") from error
+        except OSError:  # some cluster file systems have no locks
+            pass
+        yield
+
+
 @dataclass(frozen=True)
 class Folder:
     """Finished work lies under a name made of the settings, the code and the input file, so it never goes stale."""
@@ -63,15 +83,9 @@ class Folder:
     job: str
 
     @classmethod
-    def claim(cls, path: str | Path, kind: str, settings: Mapping[str, Any], resumable: bool) -> "Folder":
-        check(path, kind)
+    def of(cls, path: str | Path, kind: str, settings: Mapping[str, Any], resumable: bool) -> "Folder":
         ordered = json.dumps(settings, default=repr)
-        folder = cls(Path(path), kind, digest([ordered, versions(), _code()]) if resumable else uuid.uuid4().hex)
-        try:
-            folder.staging.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise UserError(f"{path}: cannot be written ({error.strerror})") from error
-        return folder
+        return cls(Path(path), kind, digest([ordered, versions(), _code()]) if resumable else uuid.uuid4().hex)
 
     @property
     def staging(self) -> Path:

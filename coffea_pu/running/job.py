@@ -16,7 +16,7 @@ from coffea_pu.results import HISTOGRAMS, Results, write_output
 from coffea_pu.running import executors
 from coffea_pu.running.checkpoint import Checkpoint
 from coffea_pu.running.fileset import Files, resolve
-from coffea_pu.running.folder import Folder, fully_described, publish, versions
+from coffea_pu.running.folder import Folder, alone_in, fully_described, publish, versions
 from coffea_pu.running.ledger import Ledger
 from coffea_pu.storage import atomic
 
@@ -53,37 +53,39 @@ def run(
     processor = PileupProcessor(methods, selection, weight, radii, per_particle, tracker_eta, max_eta)
     inputs, executor = resolve(files), executors.choose(executor, workers)
     settings = describe(processor)
-    folder = Folder.claim(output, "results", settings, all(map(fully_described, (methods, selection, weight))))
+    folder = Folder.of(output, "results", settings, all(map(fully_described, (methods, selection, weight))))
 
-    with executors.start(executor, workers) as pool:
-        ledger = Ledger(pool, skip_bad_files, progress, max_chunks)
-        opened = ledger.open(inputs, chunksize)
-        checkpoints = {file.input: Checkpoint(folder.place(file)) for file in opened}
-        reused = sum(stop - start for own in checkpoints.values() for start, stop in own.spans)
-        tasks = ledger.plan(opened, {item: own.spans for item, own in checkpoints.items()})
-        left = Counter(file.input for file, _ in tasks)
-        try:
-            for file, span, result in ledger.process(tasks, processor.process, bool(selection or weight)):
-                if result is not None:
-                    checkpoints[file.input].add(span, result)
-                left[file.input] -= 1
-                if not left[file.input]:
-                    checkpoints[file.input].close()
-        finally:
-            for checkpoint in checkpoints.values():
-                checkpoint.close()
+    with alone_in(output, "results"):
+        with executors.start(executor, workers) as pool:
+            ledger = Ledger(pool, skip_bad_files, progress, max_chunks)
+            opened = ledger.open(inputs, chunksize)
+            checkpoints = {file.input: Checkpoint(folder.place(file)) for file in opened}
+            reused = sum(stop - start for own in checkpoints.values() for start, stop in own.spans)
+            tasks = ledger.plan(opened, {item: own.spans for item, own in checkpoints.items()})
+            left = Counter(file.input for file, _ in tasks)
+            try:
+                for file, span, result in ledger.process(tasks, processor.process, bool(selection or weight)):
+                    if result is not None:
+                        checkpoints[file.input].add(span, result)
+                    left[file.input] -= 1
+                    if not left[file.input]:
+                        checkpoints[file.input].close()
+            finally:
+                for checkpoint in checkpoints.values():
+                    checkpoint.close()
 
-    ledger.require(any(own.spans for own in checkpoints.values()) or not tasks)
-    total = accumulate(checkpoint.output() for checkpoint in checkpoints.values())
-    for dataset in dict.fromkeys(item.dataset for item in inputs):
-        if total is None or dataset not in total["cutflow"]:  # it has no events, and is listed all the same
-            total = accumulate(
-                [total, processor.fill(formats.no_events(), dataset) | {"track_labels": {}, "devices": {}}]
-            )
-    about = {"skipped": ledger.left_out(), "reused_events": reused, "settings": settings, "versions": versions()}
-    results = Results(total, about | {"files": [file.input.path for file in opened]})
-    _store(results, folder, report)
-    folder.tidy()
+        ledger.require(any(own.spans for own in checkpoints.values()) or not tasks)
+        total = accumulate(checkpoint.output() for checkpoint in checkpoints.values())
+        for dataset in dict.fromkeys(item.dataset for item in inputs):
+            if total is None or dataset not in total["cutflow"]:  # it has no events, and is listed all the same
+                total = accumulate(
+                    [total, processor.fill(formats.no_events(), dataset) | {"track_labels": {}, "devices": {}}]
+                )
+        about = {"skipped": ledger.left_out(), "reused_events": reused, "settings": settings, "versions": versions()}
+        results = Results(total, about | {"files": [file.input.path for file in opened]})
+        _store(results, folder, report)
+        if max_chunks is None:  # a trial with other settings must not cost a production its finished work
+            folder.tidy()
     return results
 
 

@@ -25,7 +25,7 @@ from coffea_pu.results import FORMAT_VERSION
 from coffea_pu.running import executors
 from coffea_pu.running.chunks import File, Span
 from coffea_pu.running.fileset import Files, Input, resolve
-from coffea_pu.running.folder import Folder, check, digest, fully_described, publish, versions
+from coffea_pu.running.folder import Folder, alone_in, digest, fully_described, publish, versions
 from coffea_pu.running.job import SUMMARY, summary_bytes
 from coffea_pu.running.ledger import Ledger
 from coffea_pu.storage import atomic
@@ -94,30 +94,41 @@ class _Pieces:
             for span in spans:
                 yield ak.from_arrow(pyarrow.feather.read_table(self._path(span, ".arrow")))
 
-        if not self.joined.exists():
+        if not self._is_joined():
             with atomic(self.joined) as scratch:
                 friend.WRITERS[self._form](scratch, chunks() if spans else [empty])
+            with atomic(self._stamp()) as scratch:
+                scratch.touch()
         for span in spans:
             self._path(span, ".arrow").unlink(missing_ok=True)
         return True
 
+    def _stamp(self) -> Path:
+        status = self.joined.stat()
+        return self._place / f"joined.{status.st_size}.{status.st_mtime_ns}"
+
+    def _is_joined(self) -> bool:
+        """The published file is a link to the joined one, so whatever changes it changes this too."""
+        return self.joined.exists() and self._stamp().exists()
+
     def forget_if_lost(self) -> None:
-        """Start again if the pieces were joined, and the joined file has since been removed."""
-        if not self.joined.exists() and not all(self._path(span, ".arrow").exists() for span in self.spans()):
+        """Start again if the pieces were joined, and the joined file has since been changed or removed."""
+        if not self._is_joined() and not all(self._path(span, ".arrow").exists() for span in self.spans()):
             shutil.rmtree(self._place)
 
 
-def _earlier_files(output: Path, settings: Mapping[str, Any]) -> dict[str, str]:
-    """The files that earlier jobs left in the folder, by input. They stay, so they must be of the same settings."""
-    check(output, "weights")
-    if not (output / SUMMARY).is_file():
+def _earlier_files(folder: Folder, inputs: list[Input]) -> dict[str, str]:
+    """The files that earlier jobs left in the folder, by input. Those that stay must be of the same making."""
+    if not (folder.path / SUMMARY).is_file():
         return {}
-    summary = json.loads((output / SUMMARY).read_text())
-    files = {
-        path: name for path, name in (summary["earlier_files"] | summary["files"]).items() if (output / name).exists()
-    }
-    if files and summary["settings"] != settings:
-        raise UserError(f"{output} holds weights made with other settings. Name another folder, or delete this one.")
+    summary = json.loads((folder.path / SUMMARY).read_text())
+    listed = summary["earlier_files"] | summary["files"]
+    files = {path: name for path, name in listed.items() if (folder.path / name).exists()}
+    if summary["job"] != folder.job and files.keys() - {item.path for item in inputs}:
+        raise UserError(
+            f"{folder.path} holds weights made with other settings, other versions or a method of your own. "
+            "Name another folder, or delete this one."
+        )
     return files
 
 
@@ -165,46 +176,49 @@ def write_weights(
     inputs, executor = resolve(files), executors.choose(executor, workers)
     task = _Columns(methods, radius, tracker_eta, max_eta)
     settings = vars(task) | {"methods": {name: repr(method) for name, method in methods.items()}, "format": format}
-    earlier = _earlier_files(Path(output), settings)
-    names = _names(inputs, format, earlier)
-    folder = Folder.claim(output, "weights", settings, fully_described(methods))
+    folder = Folder.of(output, "weights", settings, fully_described(methods))
     empty = _Columns(dict.fromkeys(methods, lambda events: events.weights_from(0.0)), radius, None, None).of(
         formats.no_events(), 0, ""
     )
 
-    with executors.start(executor, workers) as pool:
-        ledger = Ledger(pool, skip_bad_files, progress)
-        opened = ledger.open(inputs, chunksize)
-        pieces = {file.input: _Pieces(folder.place(file), file, format) for file in opened}
-        for own in pieces.values():
-            own.forget_if_lost()
-        tasks = ledger.plan(opened, {item: own.spans() for item, own in pieces.items()})
-        left = Counter(file.input for file, _ in tasks)
-        for file, span, result in ledger.process(tasks, task):
-            if result is not None:
-                pieces[file.input].add(span, *result)
-            left[file.input] -= 1
-            if not left[file.input]:
-                pieces[file.input].join(empty)
+    with alone_in(output, "weights"):
+        earlier = _earlier_files(folder, inputs)
+        names = _names(inputs, format, earlier)
+        with executors.start(executor, workers) as pool:
+            ledger = Ledger(pool, skip_bad_files, progress)
+            opened = ledger.open(inputs, chunksize)
+            pieces = {file.input: _Pieces(folder.place(file), file, format) for file in opened}
+            for own in pieces.values():
+                own.forget_if_lost()
+            tasks = ledger.plan(opened, {item: own.spans() for item, own in pieces.items()})
+            left = Counter(file.input for file, _ in tasks)
+            for file, span, result in ledger.process(tasks, task):
+                if result is not None:
+                    pieces[file.input].add(span, *result)
+                left[file.input] -= 1
+                if not left[file.input]:
+                    pieces[file.input].join(empty)
 
-    whole = [file for file in opened if pieces[file.input].join(empty)]
-    ledger.require(bool(whole))
-    skipped = {item["file"]: item | {"entry_start": 0, "entry_stop": None} for item in reversed(ledger.left_out())}
-    written = {file.input.path: names[file.input] for file in whole}
-    summary = {
-        "format_version": FORMAT_VERSION,
-        "events": sum(file.entries for file in whole),
-        "files": written,
-        "earlier_files": {path: name for path, name in earlier.items() if path not in written},
-        "skipped": list(reversed(skipped.values())),
-        **{
-            key: dict(sum((pieces[file.input].notes(key) for file in whole), Counter()))
-            for key in ("track_labels", "devices")
-        },
-        "settings": settings,
-        "versions": versions(),
-    }
-    joined = {names[file.input]: pieces[file.input].joined for file in whole}
-    publish(folder.path, {SUMMARY: summary_bytes(summary), **joined}, replace=False)
-    folder.tidy()
+        whole = [file for file in opened if pieces[file.input].join(empty)]
+        ledger.require(bool(whole))
+        skipped = {item["file"]: item | {"entry_start": 0, "entry_stop": None} for item in reversed(ledger.left_out())}
+        written = {file.input.path: names[file.input] for file in whole}
+        summary = {
+            "format_version": FORMAT_VERSION,
+            "events": sum(file.entries for file in whole),
+            "files": written,
+            "earlier_files": {path: name for path, name in earlier.items() if path not in written | skipped},
+            "outdated_files": {path: name for path, name in earlier.items() if path in skipped},
+            "job": folder.job,
+            "skipped": list(reversed(skipped.values())),
+            **{
+                key: dict(sum((pieces[file.input].notes(key) for file in whole), Counter()))
+                for key in ("track_labels", "devices")
+            },
+            "settings": settings,
+            "versions": versions(),
+        }
+        joined = {names[file.input]: pieces[file.input].joined for file in whole}
+        publish(folder.path, {SUMMARY: summary_bytes(summary), **joined}, replace=False)
+        folder.tidy()
     return summary

@@ -3,12 +3,14 @@
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import ssl
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -77,8 +79,23 @@ def test_workers_that_see_neither_model_nor_output_give_the_local_answer(site, s
 
 def test_the_scheduler_refuses_strangers_and_ctrl_c_cancels_the_jobs(site, tmp_path):
     long = write_events(tmp_path / "long.root", "znunu", 600, 80)
-    arguments = ["run", long, "-o", "out", "--executor", SYSTEM, "--workers", "3", "--chunksize", "1", "-q"]
-    with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as driver:
+    arguments = [
+        "run",
+        *(shutil.copy(long, tmp_path / f"{n}.root") for n in range(10)),
+        "-o",
+        "out",
+        "--executor",
+        SYSTEM,
+        "--workers",
+        "3",
+        "--chunksize",
+        "1",
+        "-q",
+    ]
+    as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background shell ignores Ctrl-C
+    with subprocess.Popen(
+        [*COMMAND, *arguments], stderr=subprocess.PIPE, text=True, preexec_fn=as_in_a_terminal
+    ) as driver:
         try:
             until(lambda: list(tmp_path.glob("out/.coffea-pu/results/*/[0-9a-f]*")))
             assert len(queued()) == 3  # the pool has two slots, so one of them is waiting
@@ -95,6 +112,7 @@ def test_the_scheduler_refuses_strangers_and_ctrl_c_cancels_the_jobs(site, tmp_p
             assert greeting == b""
             shown = ["scontrol", "show", "job"] if SYSTEM == "slurm" else ["condor_q", "-long"]
             assert "PRIVATE KEY" not in subprocess.check_output(shown, text=True)
+            assert driver.poll() is None
         finally:
             driver.send_signal(signal.SIGINT)
         assert "Traceback" not in driver.communicate(timeout=90)[1]

@@ -114,3 +114,8 @@ def test_a_dry_run_prints_the_job_script_of_the_ready_setup(pytestconfig, tmp_pa
 def test_an_unknown_executor_is_refused(sample, tmp_path):
     with pytest.raises(pu.UserError, match="Unknown executor 'pbs'"):
         run(sample, tmp_path, executor="pbs")
+
+
+def test_loading_the_cluster_code_leaves_ctrl_c_alone():
+    code = "import signal as s; s.signal(2, s.SIG_DFL); import coffea_pu.running.clusters; print(repr(s.getsignal(2)))"
+    assert "SIG_DFL" in subprocess.check_output([COMMAND[0], "-c", code], text=True)

@@ -58,6 +58,8 @@ def test_every_shape_of_coffeas_fileset(tmp_path, entry, tree):
     [
         (b'{"a": ["data/a.root"],}', "set.json: not valid JSON"),
         (b'{"a": ["data/a.root"], "a": ["x.root"]}', "set.json: the name 'a' is given twice"),
+        (b'{"a": {"files": {"a.root": {"steps": [[0, 1]], "num_entries": 6}}}}', "set.json: the steps of a.root"),
+        (b'{"a": {"files": ["a.root"], "metadata": 3}}', "set.json: the metadata"),
         (b'["data/a.root"]', "set.json: not a fileset"),
         (b'{"a": {"file": "data/a.root"}}', "set.json: the dataset 'a' has no list"),
         (b'{"a": ["data/a.root"], "b": ["data/*.root"]}', "a.root is in two datasets"),

@@ -203,3 +203,24 @@ def test_every_event_of_the_real_files_is_processed(real, tmp_path, name, count)
 def test_the_real_files_without_particles_are_refused(real, tmp_path, name, advice):
     with pytest.raises(pu.InputError, match=f"(?s){name}.root.*{advice}"):
         run(real / f"{name}.root", tmp_path)
+
+
+def test_a_trial_with_other_settings_keeps_the_finished_work(sample, tmp_path):
+    run(sample, tmp_path)
+    run(sample, tmp_path, radii=[0.4], chunksize=5, max_chunks=1)
+    assert run(sample, tmp_path).summary["reused_events"] == 40
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("run & event > 10", "brackets"), ("event > 1 | run", "brackets"), ("ak.any(PFCands_pt > 20)", "axis=1")],
+)
+def test_a_mistyped_selection_is_refused(sample, tmp_path, text, cause):
+    with pytest.raises(pu.UserError, match=cause):
+        run(sample, tmp_path, selection=Expression(text))
+    assert (
+        run(sample, tmp_path, selection=Expression("(event & 1) > 0")).summary["datasets"]["events"]["cutflow"][
+            "selected"
+        ]
+        == 20
+    )

@@ -86,3 +86,18 @@ def test_a_hybrid_leans_on_the_better_method(sample, tmp_path):
     assert pu.tune_hybrid(sample, pu.CHS(), truth, progress=False).beta == 0
     with pytest.raises(pu.UserError, match=r"data\.root: no generator particles"):
         pu.tune_puppi(write(tmp_path / "data.root", without(branches(sample), "GenCands")), progress=False)
+
+
+def test_a_damaged_output_is_written_again_and_an_outdated_one_is_marked(sample, tmp_path):
+    other = shutil.copy(sample, tmp_path / "other.root")
+    pu.write_weights([sample, other], tmp_path / "out", progress=False)
+    (tmp_path / "out/z.weights.root").write_bytes(b"oops")
+    other.write_bytes(b"oops")
+    summary = pu.write_weights([sample, other], tmp_path / "out", skip_bad_files=True, progress=False)
+    assert len(stored(tmp_path / "out/z.weights.root")) == 40
+    assert (summary["earlier_files"], summary["outdated_files"]) == ({}, {str(other): "other.weights.root"})
+
+
+def test_two_jobs_cannot_share_a_folder(sample, tmp_path):
+    with pytest.raises(pu.UserError, match="Another job is writing"):
+        pu.write_weights(sample, tmp_path, {"inner": lambda _: pu.write_weights(sample, tmp_path)}, progress=False)
