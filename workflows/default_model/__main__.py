@@ -14,7 +14,7 @@ from coffea_pu.running.folder import digest
 from coffea_pu.running.tuning import scan
 from workflows.collisions import in_parallel, remembered
 from workflows.default_model import checks, tables
-from workflows.default_model.samples import CMS, CONDITIONS, PARTICLE, Samples
+from workflows.default_model.samples import CMS, CONDITIONS, PARTICLE, TRAINING_PROCESSES, Samples
 from workflows.delphes.simulate import Delphes
 from workflows.markdown import table
 
@@ -64,6 +64,17 @@ class Study:
     def compare(self, name: str, radius: float) -> tuple[checks.Scores, ...]:
         names = list(MODELS) if name in (PARTICLE, CMS) and radius == 0.7 else ["Default"]
         return *self.puppis(name, radius), self._scores("test", name, radius, {own: self.model(own) for own in names})
+
+    def contaminated(self) -> checks.Scores:
+        """Training on Delphes at pileup 60 alone: as it is, and with a fifth of the input being W and top events."""
+        clean = [path for name in TRAINING_PROCESSES for path in self.samples.files("train", name, "cms", 60, 3000)]
+        real_met = [path for name in ("wlnu", "ttbar") for path in self.samples.files("train", name, "cms", 60, 750)]
+        models = {}
+        for name, files in {"Z and dijets": clean, "With 20% W and top": clean + real_met}.items():
+            if not (path := self.folder / "models" / f"delphes_only_{len(files)}_files.safetensors").exists():
+                pu.train(files, path, balance=True, epochs=3, progress=False)
+            models[name] = pu.GNN(path)
+        return self._scores("test", CMS, 0.7, models)
 
     def costs(self) -> dict[str, Any]:
         """What a gain in resolution must not be bought with, at particle level and on Delphes."""
@@ -115,6 +126,7 @@ def main(home: Path, output: Path, workers: int, pfnano: Path | None, bundle: bo
     ]
     parts += [tables.everywhere(found), tables.jets_found({name: found[name] for name in (PARTICLE, CMS)})]
     parts.append(table(["", *costs], ([key, *(own[key] for own in costs.values())] for key in costs["Delphes CMS"])))
+    parts.append(tables.headline("Trained on Delphes alone", *study.puppis(CMS, 0.7), study.contaminated()))
     if pfnano is not None:
         parts.append(f"Over CMS's stored PUPPI: {json.dumps(checks.against_cms(pfnano, study.model('Default')))}\n")
     (output / "tables.md").write_text("\n".join(parts), "utf-8")
