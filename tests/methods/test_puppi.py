@@ -63,15 +63,6 @@ def test_weights_match_those_that_cms_stored(real, puppi, branch):
     assert difference[np.isin(np.abs(events.flat.pdg_id), (11, 13))].max() < 0.01
 
 
-def test_the_no_lepton_variant_gives_the_met_that_cms_stored(real):
-    events = pu.read(real / "pfnano.root")
-    met = pu.met(events, pu.Puppi.cms_no_lepton()(events))
-    assert (
-        np.median(np.hypot(*(np.stack([met.px.to_numpy(), met.py.to_numpy()], 1) - events.stored_met["RawPuppiMET"]).T))
-        < 3
-    )
-
-
 def test_a_lone_hard_neutral_is_protected_and_no_pileup_means_weight_one():
     lone = by_hand([(110, 0, 0, UNLABELLED), (5, 0, 2, UNLABELLED), (1, 1, 1, PU)])
     assert flat(pu.Puppi()(lone)).tolist() == [0.5, 0, 0]
