@@ -115,7 +115,8 @@ def draw(out: dict[str, Any], datasets: list[str], path: Path) -> None:
                         **look,
                     )
             axes[0].set_ylabel(QUANTITIES[quantity].label)
-            axes[0].legend()
+            axes[0].margins(y=0.35)
+            axes[0].legend(loc="upper center", ncols=2)
             axes[-1].set_xlabel(x.label)
             if several:
                 axes[1].axhline(1, color="grey", linewidth=0.8)

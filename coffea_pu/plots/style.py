@@ -58,6 +58,9 @@ def style() -> Iterator[None]:
     sheets: Any = [mplhep.style.ROOT, _SIZES]
     with matplotlib.style.context(sheets):
         yield
+        interactive = matplotlib.is_interactive()
+    # A notebook's first figure turns this on. Were it reset with the style, no later figure would be shown.
+    matplotlib.interactive(interactive)
 
 
 def axes(ax: Axes | None) -> Axes:
