@@ -37,6 +37,7 @@ _SIZES = {
     "figure.subplot.bottom": 0.14,
     "figure.subplot.top": 0.93,
     "savefig.bbox": "standard",
+    "mathtext.fontset": "stixsans",  # needs no setting at the time of drawing, which in a notebook comes later
     "font.size": 13,
     "axes.labelsize": 14,
     "axes.titlesize": 13,
