@@ -61,7 +61,7 @@ def scaling(inputs: Inputs) -> Iterator[str]:
         f"{10_000 * count:,} events, {workers} worker(s)": _command(
             "run", *files[:count], "--executor", "processes", "-j", workers
         )
-        for count, workers in [(1, 2), (10, 2), (10, 1)]
+        for count, workers in [(1, 2), (10, 2), (1, 1), (10, 1)]
     }
     yield _table("`run`, pileup 20", usages)
 
