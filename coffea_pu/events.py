@@ -49,9 +49,10 @@ class Particles:
         if counts.max(initial=0) > MAX_PARTICLES:
             raise InputError(f"{where(int(counts.argmax()))}: {counts.max()} particles; the limit is {MAX_PARTICLES}")
         pt, eta, phi, mass = (np.ascontiguousarray(columns[name], np.float32) for name in ("pt", "eta", "phi", "mass"))
+        placed = np.abs(eta) < _ETA_LIMIT
         usable = {
             "pt": (pt >= 0) & (pt < np.inf),
-            "eta": (np.abs(eta) < _ETA_LIMIT) | (pt == 0),
+            "eta": placed | (pt == 0),
             "phi": np.isfinite(phi),
             "mass": np.isfinite(mass),
         }
@@ -64,6 +65,8 @@ class Particles:
                     f"{where(event)}: particle {index - offsets[event]} has {name} = {value}. "
                     "Kinematics must be finite (no NaN) and physical: mend the file or leave the event out."
                 )
+        if not placed.all():  # a slot without pT has no direction, and must not spread NaN through a sum
+            eta = np.where(placed, eta, np.float32(0))
         outside = np.abs(phi) > np.float32(np.pi)
         if outside.any():
             phi = np.where(outside, wrap_phi(np.asarray(columns["phi"], np.float64)), phi).astype(np.float32)

@@ -13,12 +13,15 @@ from coffea_pu.jit import kernel
 Array = NDArray[Any]
 
 MAX_PAIRS = 100_000_000
-"""The most pairs that one search compares. About half become edges: 100 times an event at pileup 200."""
+"""The most pairs that one search compares. Over half become edges: 100 times an event at pileup 200."""
 
-_ETA_EDGE = np.float32(5.2)  # the outermost columns of the grid reach to infinity
+_ROWS, _COLUMNS = 46, 104  # cells of 0.137 in φ by 0.1 in η
+_ETA_EDGE = np.float32(5.2)  # the outermost columns reach to infinity
+_LANES = 32  # short loops run on to a multiple of this, so that no scalar remainder is left
 _PI = np.float32(np.pi)
 _TWO_PI = np.float32(2 * np.pi)
-_SLACK = 1.001  # so that rounding never hides a neighbour in the next cell
+SLACK = 1.001
+"""So that rounding never hides a neighbour in the next cell."""
 
 
 class Neighbours(NamedTuple):
@@ -27,8 +30,9 @@ class Neighbours(NamedTuple):
     offsets: Array
     source: Array
     target: Array
-    geometry: Array
-    """One row an edge: Δη and Δφ (source minus target), ΔR, and 1, which lets a sum of rows count them."""
+    delta_r: Array
+    seam: Array
+    """The few edges that cross φ = ±π, in order. On all others, Δφ is the plain difference."""
 
 
 def search(eta: Array, phi: Array, event: Array, tier: Array, radii: Sequence[float], targets: Array) -> Neighbours:
@@ -38,26 +42,16 @@ def search(eta: Array, phi: Array, event: Array, tier: Array, radii: Sequence[fl
     `targets` are int32 and `tier` is int8. Sources are indices of particles, and targets are places in `targets`.
     """
     radius = np.asarray(radii, np.float32)
-    rows = np.array([phi_rows(value) for value in radii], np.int32)
-    columns = np.ceil(2 * _ETA_EDGE / np.maximum(radius / 4, 0.1)).astype(np.int32)
-    members, starts, stops = _candidates(eta, phi, event, tier, radius, rows, columns, targets)
+    first, *members = _strips(eta, phi, event, tier, radius)
+    starts, stops = _runs(eta, phi, event, radius, targets, first)
     pairs = int(stops.sum(dtype=np.int64) - starts.sum(dtype=np.int64))
     check_pairs(pairs)
-    # One spare row, which the last rejected candidate is written to. Untouched rows take no memory.
-    found = Neighbours(
-        np.empty(len(targets) + 1, np.int32),
-        np.empty(pairs + 1, np.int32),
-        np.empty(pairs + 1, np.int32),
-        np.empty((pairs + 1, 4), np.float32),
-    )
-    edges = _compare(eta, phi, targets, radius, members, eta[members], phi[members], starts, stops, *found)
-    return Neighbours(found.offsets, found.source[:edges], found.target[:edges], found.geometry[:edges])
-
-
-def phi_rows(radius: float) -> int:
-    """How many strips in φ are each at least `radius` wide. With fewer than three, one strip serves."""
-    rows = int(2 * np.pi / (radius * _SLACK))
-    return min(rows, 256) if rows >= 3 else 1
+    # One spare edge, which the last rejected candidate is written to. What is not touched takes no memory.
+    offsets, delta_r = np.empty(len(targets) + 1, np.int32), np.empty(pairs + 1, np.float32)
+    source, target, seam = (np.empty(pairs + _LANES, np.int32) for _ in range(3))
+    found = Neighbours(offsets, source, target, delta_r, seam)
+    edges, crossings = _compare(eta, phi, targets, radius, *members, starts, stops, *found)
+    return Neighbours(offsets, source[:edges], target[:edges], delta_r[:edges], seam[:crossings])
 
 
 def check_pairs(pairs: int) -> None:
@@ -76,61 +70,82 @@ def batches(costs: Array, budget: float) -> Iterator[tuple[int, int]]:
 
 
 @numba.njit(inline="always")
-def _bin(position: float, bins: int) -> int:
-    return min(max(np.int32(position * np.float32(bins)), np.int32(0)), np.int32(bins - 1))  # type: ignore[return-value]
+def _row(phi: Any) -> Any:
+    return min(np.int32((phi + _PI) * np.float32(_ROWS / _TWO_PI)), np.int32(_ROWS - 1))
+
+
+@numba.njit(inline="always")
+def _column(eta: Any) -> Any:
+    place = (eta + _ETA_EDGE) * np.float32(_COLUMNS / (2 * _ETA_EDGE))
+    return np.int32(min(max(place, np.float32(0)), np.float32(_COLUMNS - 1)))
+
+
+@numba.njit(inline="always")
+def _padded(count: Any) -> Any:
+    return (count + np.uint64(_LANES - 1)) // np.uint64(_LANES) * np.uint64(_LANES)
 
 
 @kernel
-def _candidates(
-    eta: Array, phi: Array, event: Array, tier: Array, radius: Array, rows: Array, columns: Array, targets: Array
-) -> tuple[Array, Array, Array]:
-    """Sort the sources into cells, and give each target the three runs of them, per tier, that can be in reach."""
-    first_cell = np.zeros(len(radius) + 1, np.int64)
-    first_cell[1:] = np.cumsum(rows * columns)
-    per_event = first_cell[-1]
-    spare = per_event * (event.max() + 1 if len(event) else 0)
-    across = (phi + _PI) * (np.float32(1) / _TWO_PI)
-    scale = np.float32(0.5) / _ETA_EDGE
-    along = (eta + _ETA_EDGE) * scale
+def _strips(eta: Array, phi: Array, event: Array, tier: Array, radius: Array) -> tuple[Array, Array, Array, Array]:
+    """Copy each source into every strip of φ that it reaches, and sort the copies by tier, event, strip and η.
 
-    sources = np.empty(len(eta) + 1, np.uint32)
-    count = 0
-    for i in range(len(eta)):
-        sources[count] = i
-        count += tier[i] >= 0
-    cell = np.empty(count, np.uint64)
-    first = np.zeros(spare + 2, np.uint32)
-    for k in range(count):
-        j = sources[k]
-        own = np.uint8(tier[j])
-        place = _bin(across[j], rows[own]) * columns[own] + _bin(along[j], columns[own])
-        cell[k] = event[j] * per_event + first_cell[own] + place
-        first[cell[k] + np.uint64(2)] += 1
-    running = np.uint32(0)
-    for c in range(len(first)):
-        running += first[c]
-        first[c] = running
-    members = np.empty(count, np.int32)
-    for k in range(count):
-        slot = cell[k] + np.uint64(1)
-        members[first[slot]] = sources[k]
-        first[slot] += 1
-
-    starts = np.zeros((len(radius), 3, len(targets)), np.uint32)
-    stops = np.zeros((len(radius), 3, len(targets)), np.uint32)
+    A target then finds all its candidates of a tier in one run, with φ already carried across ±π. Returns where
+    each cell starts, and the copies' index, η and φ. Indices are unsigned, to spare numba's care for negative ones.
+    """
+    events = event.max() + 1 if len(event) else 0
+    reach = np.ceil(radius * np.float32(SLACK * _ROWS / _TWO_PI)).astype(np.int64)
+    first = np.zeros(len(radius) * events * _ROWS * _COLUMNS + 2, np.uint32)
+    sources, bounds = np.empty(len(eta) + 1, np.uint32), np.zeros(len(radius) + 1, np.uint64)
     for t in range(len(radius)):
-        reach, n_rows, n_columns = radius[t] * np.float32(_SLACK) * scale, rows[t], columns[t]
+        count = bounds[t]
+        for j in range(len(eta)):
+            sources[count] = j
+            count += np.uint64(tier[j] == t)
+        bounds[t + 1] = count
+
+    # A counting sort. A strip holds what the rows within reach of it hold.
+    cell, counts = np.empty(len(eta), np.uint32), np.zeros(len(first) - 2, np.uint32)
+    for t in range(len(radius)):
+        for j in sources[bounds[t] : bounds[t + 1]]:
+            cell[j] = ((t * events + event[j]) * _ROWS + _row(phi[j])) * _COLUMNS + _column(eta[j])
+            counts[cell[j]] += 1
+    for strip in range(len(radius) * events * _ROWS):
+        t, row = strip // (events * _ROWS), strip % _ROWS
+        for step in range(-reach[t], reach[t] + 1):
+            to, of = np.uint64(strip * _COLUMNS + 2), np.uint64((strip - row + (row + step) % _ROWS) * _COLUMNS)
+            for column in range(np.uint64(_COLUMNS)):
+                first[to + column] += counts[of + column]
+    total = np.uint32(0)
+    for c in range(len(first)):
+        total += first[c]
+        first[c] = total
+    members = np.zeros(total + _LANES, np.int32)
+    member_eta, member_phi = np.zeros(len(members), np.float32), np.zeros(len(members), np.float32)
+    for t in range(len(radius)):
+        steps = reach[t]
+        for j in sources[bounds[t] : bounds[t + 1]]:
+            own_eta, own_phi, row, own = eta[j], phi[j], _row(phi[j]), cell[j] + 1
+            for step in range(-steps, steps + 1):
+                turns = (row + step < 0) - (row + step >= _ROWS)
+                place = np.uint64(own + (step + turns * _ROWS) * _COLUMNS)
+                slot = first[place]
+                first[place] = slot + 1
+                members[slot], member_eta[slot], member_phi[slot] = j, own_eta, own_phi + np.float32(turns) * _TWO_PI
+    return first, members, member_eta, member_phi
+
+
+@kernel
+def _runs(eta: Array, phi: Array, event: Array, radius: Array, targets: Array, first: Array) -> tuple[Array, Array]:
+    """For each target and tier, where the sources that can be in reach start and stop."""
+    starts, stops = np.empty((len(targets), len(radius)), np.uint32), np.empty((len(targets), len(radius)), np.uint32)
+    for t in range(len(radius)):
+        reach, cells = radius[t] * np.float32(SLACK), first[t * (len(first) - 2) // len(radius) :]
         for k in range(len(targets)):
-            j = np.uint32(targets[k])
-            low, high = _bin(along[j] - reach, n_columns), _bin(along[j] + reach, n_columns)
-            row = _bin(across[j], n_rows)
-            row = row - 1 if row > 0 else n_rows - 1
-            for step in range(min(n_rows, 3)):
-                base = event[j] * per_event + first_cell[t] + row * n_columns
-                starts[t, step, k] = first[np.uint64(base + low)]
-                stops[t, step, k] = first[np.uint64(base + high + 1)]
-                row = row + 1 if row + 1 < n_rows else 0
-    return members, starts, stops
+            i = np.uint32(targets[k])
+            strip = (event[i] * _ROWS + _row(phi[i])) * _COLUMNS
+            starts[k, t] = cells[np.uint64(strip + _column(eta[i] - reach))]
+            stops[k, t] = cells[np.uint64(strip + _column(eta[i] + reach) + 1)]
+    return starts, stops
 
 
 @kernel
@@ -147,27 +162,32 @@ def _compare(
     offsets: Array,
     source: Array,
     target: Array,
-    geometry: Array,
-) -> int:
-    # Every candidate is written and only the count depends on the test: a branch here would be unpredictable.
-    # The indices are unsigned, which spares numba's handling of negative ones.
-    edge = np.uint64(0)
+    delta_r: Array,
+    seam: Array,
+) -> tuple[int, int]:
+    edge, crossings, near_seam = np.uint64(0), np.uint64(0), _PI - radius.max() * SLACK
+    squared = np.empty(len(members), np.float32)
     offsets[0] = 0
     for k in range(len(targets)):
-        i = targets[k]
+        i, start = targets[k], edge
         own_eta, own_phi = eta[i], phi[i]
         for t in range(len(radius)):
-            limit = radius[t] * radius[t]
-            for step in range(3):
-                for j in range(np.uint64(starts[t, step, k]), np.uint64(stops[t, step, k])):
-                    d_eta = member_eta[j] - own_eta
-                    d_phi = member_phi[j] - own_phi
-                    d_phi -= _TWO_PI * np.rint(d_phi * (np.float32(1) / _TWO_PI))
-                    squared = d_eta * d_eta + d_phi * d_phi
-                    source[edge], target[edge] = members[j], k
-                    geometry[edge, 0], geometry[edge, 1], geometry[edge, 2] = d_eta, d_phi, squared
-                    edge += np.uint64((squared < limit) & (members[j] != i))
+            run, count, limit = np.uint64(starts[k, t]), np.uint64(stops[k, t] - starts[k, t]), radius[t] * radius[t]
+            for j in range(_padded(count)):
+                d_eta, d_phi = member_eta[run + j] - own_eta, member_phi[run + j] - own_phi
+                squared[j] = d_eta * d_eta + d_phi * d_phi if members[run + j] != i else limit
+            # Every candidate is written and only the count depends on the test: a branch would be unpredictable.
+            for j in range(count):
+                value = squared[j]
+                source[edge], delta_r[edge] = members[run + j], value
+                edge += np.uint64(value < limit)
+        for e in range(_padded(edge - start)):
+            target[start + e] = k
         offsets[k + 1] = edge
+        if abs(own_phi) > near_seam:
+            for e in range(start, edge):
+                seam[crossings] = e
+                crossings += np.uint64(abs(phi[np.uint32(source[e])] - own_phi) > _PI)
     for e in range(np.int64(edge)):
-        geometry[e, 2], geometry[e, 3] = np.sqrt(geometry[e, 2]), 1
-    return int(edge)
+        delta_r[e] = np.sqrt(delta_r[e])
+    return int(edge), int(crossings)

@@ -45,8 +45,8 @@ def test_search_equals_brute_force_across_the_seam(seed, counts, radii):
     clear = np.abs(beyond) > 1e-6
     assert np.array_equal(linked[clear], (allowed & (beyond < 0))[clear])
     assert np.array_equal(np.repeat(np.arange(len(targets)), np.diff(found.offsets)), found.target)
-    expected = np.stack([d_eta, d_phi, np.hypot(d_eta, d_phi), np.ones_like(d_eta)], -1)[found.target, found.source]
-    np.testing.assert_allclose(found.geometry, expected, atol=2e-6)
+    np.testing.assert_allclose(found.delta_r, np.hypot(d_eta, d_phi)[found.target, found.source], atol=2e-6)
+    assert np.array_equal(found.seam, np.flatnonzero(np.abs(phi[found.source] - phi[targets[found.target]]) > np.pi))
 
 
 @cases
@@ -55,13 +55,14 @@ def test_tensor_search_finds_the_same_edges_as_numba(seed, counts, radii):
     expected = neighbours.search(eta, phi, event, tier, radii, targets)
     batch = make_batch([eta, eta, phi, *[tier] * 4], np.cumsum([0, *counts]), np.ones(len(counts)))
     tier, targets = torch.from_numpy(tier), torch.from_numpy(targets)
-    rows = [neighbours.phi_rows(radius) for radius in radii]
+    rows = [graph.phi_rows(radius) for radius in radii]
     found = graph.compare(batch, tier, radii, targets, *graph.candidates(batch, tier, radii, rows, targets))
 
     ours, theirs = (np.lexsort((np.asarray(own.source), np.asarray(own.target))) for own in (found, expected))
     assert np.array_equal(found.offsets.numpy(), expected.offsets)
     assert np.array_equal(found.source.numpy()[ours], expected.source[theirs])
-    np.testing.assert_allclose(found.geometry.numpy()[ours], expected.geometry[theirs], atol=1e-6)
+    np.testing.assert_allclose(found.delta_r.numpy()[ours], expected.delta_r[theirs], atol=1e-6)
+    assert np.array_equal(np.isin(ours, found.seam.numpy()), np.isin(theirs, expected.seam))
 
 
 def test_a_too_dense_event_is_refused_before_its_edges_are_made():

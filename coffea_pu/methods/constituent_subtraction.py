@@ -60,7 +60,7 @@ class ConstituentSubtraction:
             [self.max_distance],
             np.arange(len(ghost_pt), len(tier), dtype=np.int32),
         )
-        distance = (pt**self.alpha).astype(np.float32)[pairs.target] * pairs.geometry[:, 2]
+        distance = (pt**self.alpha).astype(np.float32)[pairs.target] * pairs.delta_r
         # Positive floats order as their bits do, and sorting keys is several times faster than argsort.
         keys = (distance.view(np.uint32).astype(np.uint64) << np.uint64(32)) | np.arange(len(distance), dtype=np.uint64)
         _cancel(np.sort(keys).astype(np.uint32), pairs.target, pairs.source, pt, ghost_pt)

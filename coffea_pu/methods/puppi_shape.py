@@ -30,21 +30,22 @@ def alpha(flat: Particles, sources: Array, targets: Array, cone: float, exponent
             event = flat.event[own] - np.int32(start)
             found = neighbours.search(flat.rapidity[own], flat.phi[own], event, tier[own], [cone], local)
             _add_up(
-                flat.pt[own], flat.eta[own], local, found.source, found.target, found.geometry, exponent, sums[asked]
+                flat.pt[own], flat.eta[own], flat.phi[own], local, found.offsets, found.source, exponent, sums[asked]
             )
     return np.log(np.where(sums > 0, sums, 1))
 
 
 @kernel
 def _add_up(
-    pt: Array, eta: Array, targets: Array, source: Array, target: Array, geometry: Array, exponent: int, sums: Array
+    pt: Array, eta: Array, phi: Array, targets: Array, offsets: Array, source: Array, exponent: int, sums: Array
 ) -> None:
-    for edge in range(len(source)):
-        j, k = np.uint32(source[edge]), np.uint32(target[edge])
-        squared = np.float64(eta[j] - eta[np.uint32(targets[k])]) ** 2 + np.float64(geometry[edge, 1]) ** 2
-        if squared >= _MIN_DELTA_R_SQUARED:
-            term = np.float64(pt[j]) ** 2 / squared
-            sums[k] += term if exponent == 2 else math.sqrt(term)
+    for k, i in enumerate(targets):
+        for j in source[offsets[k] : offsets[k + 1]]:
+            d_phi = abs(np.float64(phi[j]) - phi[i])
+            squared = (np.float64(eta[j]) - eta[i]) ** 2 + min(d_phi, 2 * math.pi - d_phi) ** 2
+            if squared >= _MIN_DELTA_R_SQUARED:
+                term = np.float64(pt[j]) ** 2 / squared
+                sums[k] += term if exponent == 2 else math.sqrt(term)
 
 
 def reference(values: Array, is_pileup: Array, offsets: Array) -> tuple[Array, Array]:

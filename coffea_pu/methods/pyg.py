@@ -8,7 +8,7 @@ import torch
 
 from coffea_pu import neighbours
 from coffea_pu.errors import UserError
-from coffea_pu.events import Events
+from coffea_pu.events import Events, wrap_phi
 from coffea_pu.labels import LV, PU, UNLABELLED
 
 
@@ -42,10 +42,12 @@ def to_pyg(events: Events, radius: float = 0.4, *, truth: bool = False) -> list[
         own = slice(start, stop)
         targets, event = np.flatnonzero(live[own]).astype(np.int32), np.zeros(stop - start, np.int32)
         found = neighbours.search(flat.eta[own], flat.phi[own], event, live[own].astype(np.int8) - 1, [radius], targets)
+        pairs = np.stack([found.source, targets[found.target]]).astype(np.int64)
+        d_eta, d_phi = (np.subtract(*column[own][pairs]) for column in (flat.eta, flat.phi))
         graphs.append(
             Data(
-                edge_index=torch.from_numpy(np.stack([found.source, targets[found.target]]).astype(np.int64)),
-                edge_attr=torch.from_numpy(found.geometry[:, :3].copy()),
+                edge_index=torch.from_numpy(pairs),
+                edge_attr=torch.from_numpy(np.stack([d_eta, wrap_phi(d_phi), found.delta_r], 1)),
                 **{name: torch.tensor(values[own]) for name, values in columns.items()},
             )
         )

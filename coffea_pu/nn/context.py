@@ -137,7 +137,7 @@ class Context(Network):
         self, batch: Batch, graph: Graph, sources: list[Tensor], own_log_pt: Tensor, unlabelled: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The logarithms of each gate's sums, one row a target; and those of three plain sums, one column a target."""
-        delta_r = graph.geometry[:, 2].contiguous()
+        delta_r = graph.delta_r
         squared = delta_r * delta_r
         log_pt, lv, pu, photon = [values.index_select(0, graph.source) for values in sources]
         pt = batch.pt.index_select(0, graph.source)

@@ -7,9 +7,8 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from coffea_pu.neighbours import phi_rows
 from coffea_pu.nn import script
-from coffea_pu.nn.graph import Batch, candidates, compare
+from coffea_pu.nn.graph import Batch, candidates, compare, phi_rows
 from coffea_pu.nn.model_file import Model
 from coffea_pu.nn.network import Network
 from coffea_pu.storage import atomic, require_new

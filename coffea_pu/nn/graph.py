@@ -35,7 +35,8 @@ class Graph(NamedTuple):
     offsets: Tensor
     source: Tensor
     target: Tensor
-    geometry: Tensor
+    delta_r: Tensor
+    seam: Tensor
 
 
 def head(graph: Graph, count: int) -> Graph:
@@ -46,7 +47,8 @@ def head(graph: Graph, count: int) -> Graph:
         graph.offsets[: count + 1],
         graph.source[:edges],
         graph.target[:edges],
-        graph.geometry[:edges],
+        graph.delta_r[:edges],
+        graph.seam[: int(torch.searchsorted(graph.seam, edges))],
     )
 
 
@@ -59,6 +61,11 @@ def segment_sum(table: Tensor, offsets: Tensor, rows: Tensor | None = None, weig
     )
 
 
+def run_sums(values: Tensor, offsets: Tensor) -> Tensor:
+    """The sum of each run of a vector."""
+    return torch.segment_reduce(values, "sum", offsets=offsets, unsafe=True)
+
+
 def connect(batch: Batch, tier: Tensor, radii: list[float], targets: Tensor) -> Graph:
     """Run `neighbours.search` where the batch is: by numba on the CPU, by tensor operations elsewhere."""
     if batch.pt.is_cpu:
@@ -66,10 +73,15 @@ def connect(batch: Batch, tier: Tensor, radii: list[float], targets: Tensor) -> 
         eta, phi, event, tiers = arrays
         found = neighbours.search(eta, phi, event, tiers, radii, targets.numpy())
         return Graph(targets, *map(torch.from_numpy, found))
-    members, starts, counts = candidates(batch, tier, radii, [neighbours.phi_rows(r) for r in radii], targets)
+    members, starts, counts = candidates(batch, tier, radii, [phi_rows(radius) for radius in radii], targets)
     if len(batch.tracker_eta) == 1:  # several events are only as many as fit the device
         neighbours.check_pairs(int(counts.sum()))
     return compare(batch, tier, radii, targets, members, starts, counts)
+
+
+def phi_rows(radius: float) -> int:
+    """How many strips in φ are each at least `radius` wide: three or more, for a radius up to 2."""
+    return min(int(2 * math.pi / (radius * neighbours.SLACK)), 256)
 
 
 def candidates(
@@ -92,7 +104,7 @@ def candidates(
     strip = (strip.unsqueeze(2) + steps - 1) % strips.unsqueeze(1)
     centre = along[targets].view(-1, 1, 1) + (torch.arange(len(rows), device=device).unsqueeze(1) * 256 + strip) * 64
     starts = torch.searchsorted(keys, centre - reach.unsqueeze(1))
-    counts = (torch.searchsorted(keys, centre + reach.unsqueeze(1)) - starts) * (steps < strips.unsqueeze(1))
+    counts = torch.searchsorted(keys, centre + reach.unsqueeze(1)) - starts
     return members[order], starts.flatten(), counts.flatten()
 
 
@@ -105,12 +117,13 @@ def compare(
     source = members[torch.arange(len(run), device=device) + (starts + counts - torch.cumsum(counts, 0))[run]]
     target = torch.div(run, 3 * len(radii), rounding_mode="floor")
     own = targets[target]
-    d_eta, d_phi = batch.eta[source] - batch.eta[own], batch.phi[source] - batch.phi[own]
-    d_phi = d_phi - 2 * math.pi * torch.round(d_phi / (2 * math.pi))
+    phi, own_phi = batch.phi[source], batch.phi[own]
+    turns = torch.round((phi - own_phi) / (2 * math.pi))
+    d_eta, d_phi = batch.eta[source] - batch.eta[own], phi - 2 * math.pi * turns - own_phi
     squared = d_eta * d_eta + d_phi * d_phi
     limit = torch.tensor(radii, device=device, dtype=torch.float32).square()[tier[source].long()]
     keep = torch.nonzero((squared < limit) & (source != own)).squeeze(1)
-    target, delta_r = target[keep], squared[keep].sqrt()
+    target = target[keep]
     offsets = torch.searchsorted(target, torch.arange(len(targets) + 1, device=device))
-    geometry = torch.stack([d_eta[keep], d_phi[keep], delta_r, torch.ones_like(delta_r)], 1)
-    return Graph(targets, offsets.int(), source[keep].int(), target.int(), geometry)
+    seam = torch.nonzero(turns[keep]).squeeze(1)
+    return Graph(targets, offsets.int(), source[keep].int(), target.int(), squared[keep].sqrt(), seam.int())

@@ -1,11 +1,13 @@
 """The networks of arXiv:2203.15823 and of its slides: two rounds of messages on a radius graph, then a perceptron."""
 
+import math
 import warnings
 
 import torch
 from torch import Tensor, nn
 
-from coffea_pu.nn.graph import Batch, Graph, head, segment_sum
+from coffea_pu.nn.edge_kernels import EdgeKernels
+from coffea_pu.nn.graph import Batch, Graph, head, run_sums, segment_sum
 from coffea_pu.nn.network import Network, perceptron
 
 _FEATURES = ["ln(pT / GeV)", "is a PU track", "is an LV track", "is unlabelled"]
@@ -15,14 +17,16 @@ _EXTRA_FEATURES = ["charge of a labelled track, else 0", "PUPPI weight: CMS tune
 class GatedLayer(nn.Module):
     """Equations 3 to 6, with the message m = [h_u, h_v, Δη, Δφ, ΔR, h_g] never formed for an edge.
 
-    The gate is a scalar, so its argument is a term of the source, one of the target and one of the geometry. Of the
-    gated sum, only h_u and the geometry differ between a target's edges; h_v and h_g are scaled by the gates' total.
+    The gate is a scalar, so its argument is a term of the source, one of the target and one of ΔR. Δη and Δφ are
+    differences, so they too split between source and target, but for a turn of 2π on the edges that cross φ = ±π. Of
+    the gated sum, what belongs to the target is scaled by the gates' total.
     """
 
     def __init__(self, inputs: int, outputs: int, mean: bool) -> None:
         super().__init__()
         message = 3 * inputs + 3
         self.mean = mean
+        self.edges = EdgeKernels()
         self.edge_gate = nn.Linear(message, 1)  # W1, b1
         self.node_gate = nn.Linear(inputs + message, 1)  # W2, b2
         self.own = nn.Linear(inputs, outputs)  # W3, b3
@@ -33,23 +37,27 @@ class GatedLayer(nn.Module):
     def forward(self, h: Tensor, batch: Batch, graph: Graph) -> Tensor:
         width = h.shape[1]
         live = (batch.pt > 0).to(h.dtype)
-        size = segment_sum(live.unsqueeze(1), batch.offsets).clamp(min=1)
-        h_g = (segment_sum(h, batch.offsets, None, live) / size).index_select(
-            0, batch.event.index_select(0, graph.targets)
-        )
-        h_v = h.index_select(0, graph.targets)
+        h_g = segment_sum(h, batch.offsets, None, live) / run_sums(live, batch.offsets).clamp(min=1).unsqueeze(1)
+        nodes = torch.cat([h, torch.stack([batch.eta, batch.phi, live], 1)], 1)
+        own = nodes.index_select(0, graph.targets)
+        h_v, h_g = own[:, :width], h_g.index_select(0, batch.event.index_select(0, graph.targets))
+        crossing = graph.target.index_select(0, graph.seam)
+        turn = (2 * math.pi) * own[:, -2].index_select(0, crossing).sign()
 
-        w_u, w_v, w_edge, w_g = self.edge_gate.weight[0].split([width, width, 3, width])
-        gate = graph.geometry @ torch.cat([w_edge, self.edge_gate.bias])
-        gate += (h @ w_u).index_select(0, graph.source)
-        gate += torch.addmv(h_v @ w_v, h_g, w_g).index_select(0, graph.target)
-        gate = gate.sigmoid_()
-
-        geometry = segment_sum(graph.geometry, graph.offsets, None, gate)
-        total = geometry[:, 3:]
-        m_v = torch.cat(
-            [segment_sum(h, graph.offsets, graph.source, gate), total * h_v, geometry[:, :3], total * h_g], 1
+        w_u, w_v, w_place, w_r, w_g = self.edge_gate.weight[0].split([width, width, 2, 1, width])
+        of_source = nodes[:, :-1] @ torch.cat([w_u, w_place])
+        of_target = torch.addmv(own @ torch.cat([w_v, -w_place, self.edge_gate.bias]), h_g, w_g)
+        gate = (
+            self.edges.linear(of_source, of_target, w_r, graph).index_add_(0, graph.seam, turn * w_place[1]).sigmoid_()
         )
+
+        sums = segment_sum(nodes, graph.offsets, graph.source, gate)
+        total = sums[:, -1]
+        d_eta = sums[:, -3] - total * own[:, -3]
+        d_phi = (sums[:, -2] - total * own[:, -2]).index_add_(0, crossing, turn * gate.index_select(0, graph.seam))
+        geometry = torch.stack([d_eta, d_phi, self.edges.distance(gate, graph)], 1)
+        total = total.unsqueeze(1)
+        m_v = torch.cat([sums[:, :width], total * h_v, geometry, total * h_g], 1)
         if self.mean:
             m_v = m_v / torch.diff(graph.offsets).clamp(min=1).unsqueeze(1)
 

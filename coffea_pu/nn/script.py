@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from coffea_pu.nn.edge_kernels import EdgeKernels
 from coffea_pu.nn.model_file import Model
 
 _COMPILED: dict[tuple[str, torch.device], Any] = {}
@@ -26,8 +27,12 @@ def compiled(model: Model, device: torch.device) -> Any:
     """The model's network in TorchScript, compiled once in a process."""
     key = (model.sha256, device)
     if key not in _COMPILED:
+        network = model.network().to(device).eval().requires_grad_(False)
+        for module in network.modules():
+            if isinstance(module, EdgeKernels):
+                module.native = device.type == "cpu"
         with _without_deprecation():
-            _COMPILED[key] = torch.jit.script(model.network().to(device).eval().requires_grad_(False))
+            _COMPILED[key] = torch.jit.script(network)
     return _COMPILED[key]
 
 

@@ -1,3 +1,4 @@
+import awkward as ak
 import numpy as np
 import pytest
 import torch
@@ -80,6 +81,17 @@ def test_to_pyg_gives_the_plain_graph_and_features():
         assert sorted(graph.edge_index.T.tolist()) == sorted(expected.T.tolist())
         torch.testing.assert_close(graph.x, plain_pyg.features(graph.pt, graph.label))
         assert np.array_equal(graph.y.numpy(), own.hard_fraction)
+        assert graph.edge_index.dtype == torch.int64
+        d_eta, d_phi = torch.sub(*graph.pos[graph.edge_index]).T
+        d_phi = torch.atan2(d_phi.sin(), d_phi.cos())
+        torch.testing.assert_close(graph.edge_attr, torch.stack([d_eta, d_phi, d_eta.hypot(d_phi)], 1))
+
+
+def test_a_slot_without_pt_or_direction_leaves_the_gradients_finite():
+    slots = {"pt": [[2.0, 3.0, 0.0]], "eta": [[0.0, 0.1, np.nan]], "phi": [[0.0, 0.1, 0.0]], "charge": [[0, 1, 0]]}
+    events, network = pu.from_arrays(ak.zip(slots | {"label": [[2, 1, 2]]})), Model.load("paper").network()
+    log_odds(network, network_inputs(events, network.features), torch.tensor([0], dtype=torch.int32)).backward()
+    assert all(parameter.grad.isfinite().all() for parameter in network.parameters())
 
 
 def test_a_batch_that_runs_out_of_memory_is_split_and_retried(monkeypatch):

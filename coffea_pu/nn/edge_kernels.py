@@ -1,0 +1,64 @@
+"""Two operations on edges that torch does in several passes over memory, with a numba kernel each for CPU inference."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from coffea_pu.jit import kernel
+from coffea_pu.neighbours import Array
+from coffea_pu.nn.graph import Graph, run_sums
+
+
+class EdgeKernels(nn.Module):
+    """With `native` set before scripting, the results have no gradient and the module cannot be exported."""
+
+    __constants__ = ("native",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.native = False
+
+    def linear(self, of_source: Tensor, of_target: Tensor, slope: Tensor, graph: Graph) -> Tensor:
+        """For each edge, its source's term plus its target's term plus `slope` · ΔR."""
+        if self.native:
+            return _native_linear(of_source, of_target, slope, graph.offsets, graph.source, graph.delta_r)
+        terms = of_source.index_select(0, graph.source).add_(of_target.index_select(0, graph.target))
+        return terms.addcmul_(graph.delta_r, slope)
+
+    def distance(self, weights: Tensor, graph: Graph) -> Tensor:
+        """For each target, Σ weight · ΔR over its edges."""
+        if self.native:
+            return _native_distance(weights, graph.offsets, graph.delta_r)
+        return run_sums(weights * graph.delta_r, graph.offsets)
+
+
+@torch.jit.ignore
+def _native_linear(
+    of_source: Tensor, of_target: Tensor, slope: Tensor, offsets: Tensor, source: Tensor, delta_r: Tensor
+) -> Tensor:
+    return torch.from_numpy(_linear(*map(Tensor.numpy, (of_source, of_target, slope, offsets, source, delta_r))))
+
+
+@torch.jit.ignore
+def _native_distance(weights: Tensor, offsets: Tensor, delta_r: Tensor) -> Tensor:
+    return torch.from_numpy(_distance(*map(Tensor.numpy, (weights, offsets, delta_r))))
+
+
+@kernel
+def _linear(of_source: Array, of_target: Array, slope: Array, offsets: Array, source: Array, delta_r: Array) -> Array:
+    terms, factor = np.empty_like(delta_r), slope[0]
+    for k, own in enumerate(of_target):
+        for edge in range(np.uint64(offsets[k]), np.uint64(offsets[k + 1])):
+            terms[edge] = of_source[np.uint32(source[edge])] + own + factor * delta_r[edge]
+    return terms
+
+
+@kernel
+def _distance(weights: Array, offsets: Array, delta_r: Array) -> Array:
+    sums = np.empty(len(offsets) - 1, np.float32)
+    for k in range(len(sums)):
+        total = np.float32(0)
+        for edge in range(np.uint64(offsets[k]), np.uint64(offsets[k + 1])):
+            total += weights[edge] * delta_r[edge]
+        sums[k] = total
+    return sums
