@@ -1,5 +1,7 @@
 """The `coffea-pu` command: argument parsing and printing. The work is imported only when a command runs."""
 
+import atexit
+import gc
 import signal
 import sys
 
@@ -33,6 +35,9 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
             signal.signal(number, signal.default_int_handler)
+    # The libraries make a million lasting objects. Searching them for garbage, on the way in and out, takes seconds.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         command(prog_name="coffea-pu")
     except UserError as error:

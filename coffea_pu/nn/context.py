@@ -59,16 +59,20 @@ class Context(Network):
         # Momentum balance gives two numbers an event, which can fix only a few parameters.
         self.inside = nn.Linear(6, 4, bias=False)
         self.beyond = perceptron(13, 24, 1)
-        with torch.no_grad():
-            gate = self.gate.weight.normal_(std=0.2)
-            gate[:, 4] -= torch.linspace(0, 4, gates // 2).repeat(2)  # the gates start out with different reaches,
-            gate[:, 6] -= 0.5
-            gate[: gates // 2, 1] += 3  # and half of them deaf to all but LV tracks
-            gate[: gates // 2, 4] -= 3
-            self.track.bias.fill_(-3)
-            for layer in (self.neutral, self.inside, self.beyond[-1]):
-                for parameter in layer.parameters():
-                    parameter.zero_()
+        if not self.gate.weight.is_meta:  # arithmetic on a shell for stored weights would import torch's compiler
+            self._start(gates // 2)
+
+    @torch.no_grad()
+    def _start(self, half: int) -> None:
+        gate = self.gate.weight.normal_(std=0.2)
+        gate[:, 4] -= torch.linspace(0, 4, half).repeat(2)  # the gates start out with different reaches,
+        gate[:, 6] -= 0.5
+        gate[:half, 1] += 3  # and half of them deaf to all but LV tracks
+        gate[:half, 4] -= 3
+        self.track.bias.fill_(-3)
+        for layer in (self.neutral, self.inside, self.beyond[-1]):
+            for parameter in layer.parameters():
+                parameter.zero_()
 
     @torch.jit.export
     def plan(self, batch: Batch, queries: Tensor) -> tuple[Tensor, Tensor]:
