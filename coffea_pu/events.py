@@ -284,6 +284,11 @@ class Events:
         return replace(self, flat=flat, label=np.where(tracks, np.int8(UNLABELLED), self.label))
 
 
+def is_lepton(pdg_id: Array) -> Array:
+    """An electron or a muon."""
+    return (np.abs(pdg_id) == 11) | (np.abs(pdg_id) == 13)
+
+
 def wrap_phi(phi: Array) -> Array:
     """The same angle in [−π, π)."""
     return (phi + np.pi) % (2 * np.pi) - np.pi

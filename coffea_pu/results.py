@@ -50,14 +50,14 @@ def write_output(path: Path, output: Mapping[str, Any], about: Mapping[str, Any]
             uhi.io.zip.write(archive, name, histogram)
 
 
-def read_output(path: Path, histograms: bool = True) -> tuple[dict[str, Any], dict[str, Any]]:
+def read_output(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """The output and the `about` that `write_output` stored. Nothing in the file is run."""
     try:
         with zipfile.ZipFile(path) as archive:
             index = json.loads(archive.read(_INDEX))
             if index["format_version"] <= FORMAT_VERSION:
                 output = {"reference": {}, **index["counts"]}
-                for name in index["histograms"] if histograms else ():
+                for name in index["histograms"]:
                     home = output["reference"] if name.startswith(_REFERENCE) else output
                     home[name.removeprefix(_REFERENCE)] = _growing(hist.Hist(uhi.io.zip.read(archive, name)))
                 return output, index["about"]
@@ -78,7 +78,8 @@ def format_figure(figures: Mapping[str, Any], name: str) -> str:
         return "–"
     error = figures[f"{name}_error"]
     digits = 0 if error >= 3 else 1 if error >= 0.3 else 2 if error >= 0.03 else 3 if error >= 0.001 or not error else 4
-    return f"{figures[name]:{'+' if name.endswith('bias') else ''}.{digits}f} ± {error:.{digits}f}"
+    value = f"{figures[name]:{'+' if name.endswith('bias') else ''}.{digits}f}"
+    return f"{value} ± {error:.{digits}f}" if error else value  # entries that all agree give no estimate of it
 
 
 @dataclass(frozen=True, repr=False)
@@ -161,10 +162,13 @@ class Results:
             columns = {
                 name: figures.get("other_radii", {}).get(radius, figures) for name, figures in own["methods"].items()
             }
+            shown = {name for figures in columns.values() for name in figures}
+            if not any("forward_efficiency" in figures or figures.get("forward_fakes") for figures in columns.values()):
+                shown.discard("forward_fakes")  # no jet lies beyond the tracker, true or not
             rows = [
                 [title, *(format_figure(figures, name) for figures in columns.values())]
                 for name, title in ROWS.items()
-                if any(name in figures for figures in columns.values())
+                if name in shown
             ]
             yield [[f"{dataset}, R = {radius}", *columns], *rows]
 

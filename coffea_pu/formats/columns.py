@@ -8,6 +8,7 @@ from typing import Any
 
 import awkward as ak
 import numpy as np
+import uproot
 
 from coffea_pu.errors import InputError, UserError
 from coffea_pu.events import Array, Particles
@@ -95,7 +96,9 @@ class TreeColumns(Columns):
         self._stop = max(stop, self._start)
         self.entries = np.arange(self._start, self._stop)
         with reading(source, "the list of branches"):
-            self._paths = {key.rpartition("/")[2]: key for key in tree.keys()}  # noqa: SIM118 (not a dict)
+            # uproot's descent into an RNTuple is quadratic in its fields, and NanoAOD's are all at the top.
+            nested = isinstance(tree, uproot.TTree)
+            self._paths = {key.rpartition("/")[2]: key for key in tree.keys(recursive=nested)}
 
     def __contains__(self, name: str) -> bool:
         return name in self._paths

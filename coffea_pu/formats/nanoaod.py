@@ -4,7 +4,7 @@ import awkward as ak
 import numpy as np
 
 from coffea_pu.errors import InputError
-from coffea_pu.events import VERTEX_EFFICIENCY, Array, Events, Particles
+from coffea_pu.events import VERTEX_EFFICIENCY, Array, Events, Particles, is_lepton
 from coffea_pu.formats.columns import Columns
 from coffea_pu.labels import LV, PU, UNLABELLED
 
@@ -132,7 +132,7 @@ def _scouting(columns: Columns) -> tuple[Particles, Array, str]:
     # The table's producers differ in the vertex branch's name, and in whether they keep charge and mass.
     vertex_branch = columns.first("ScoutingParticle_vertexIndex") or "ScoutingParticle_vertex"
     pdg_id = columns.flat("ScoutingParticle_pdgId")
-    charge = np.sign(pdg_id) * np.select([np.isin(np.abs(pdg_id), (11, 13)), np.abs(pdg_id) == 211], [-1, 1], 0)
+    charge = np.sign(pdg_id) * np.select([is_lepton(pdg_id), np.abs(pdg_id) == 211], [-1, 1], 0)
     fixed = {"pdgId": pdg_id, "charge": charge, "mass": np.zeros(len(pdg_id))}
     branches = {
         field: f"ScoutingParticle_{field}"

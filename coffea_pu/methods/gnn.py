@@ -12,6 +12,7 @@ from coffea_pu.methods.puppi import Puppi
 from coffea_pu.nn import inference
 from coffea_pu.nn.graph import Batch
 from coffea_pu.nn.model_file import Model
+from coffea_pu.nn.network import needs_puppi
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,7 +51,7 @@ class GNN:
 def network_inputs(events: Events, features: list[str]) -> Batch:
     """All that a network with these features is told about the events."""
     flat, puppi = events.flat, np.empty(0, np.float32)
-    if any(feature.startswith("PUPPI") for feature in features):
+    if needs_puppi(features):
         puppi = events.flat_weights(Puppi(cuts=False)(events))
     columns = (flat.pt, flat.eta, flat.phi, events.label, flat.charge, flat.pdg_id, puppi)
     return inference.make_batch(columns, flat.offsets, events.tracker_eta)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import erf
 
 from coffea_pu.errors import UserError
-from coffea_pu.events import Array, Events
+from coffea_pu.events import Array, Events, is_lepton
 from coffea_pu.labels import LV, PU, UNLABELLED
 from coffea_pu.methods import puppi_shape
 
@@ -91,7 +91,7 @@ class Puppi:
         jagged = events.weights_from(weights)
         if not self.keep_leptons:
             return jagged
-        leptons = _is_lepton(events.flat.pdg_id) & (events.flat.pt > 0)
+        leptons = is_lepton(events.flat.pdg_id) & (events.flat.pt > 0)
         return events.flat.jagged(np.maximum(events.flat_weights(jagged), leptons))
 
     def _regions(self, eta: Array, tracker_eta: Array) -> Array:
@@ -109,7 +109,7 @@ class Puppi:
         region = self._regions(abs_eta[index], events.tracker_eta[event])
         usable = flat.pt > 0
         if self.keep_leptons:
-            usable &= ~_is_lepton(flat.pdg_id)
+            usable &= ~is_lepton(flat.pdg_id)
         tracks = np.flatnonzero(usable & (events.label != UNLABELLED) & (abs_eta < _REFERENCE_ETA))
         weights = np.zeros(len(index))
         kinds = ((0, self.central, usable & (events.label == LV)), (len(self.central), self.forward, usable))
@@ -142,10 +142,6 @@ class Puppi:
             low, high = _PROTECTION
             weights = np.maximum(weights, np.minimum(1, (pt - low) / (high - low)))
         return weights * (weights >= self.min_weight)
-
-
-def _is_lepton(pdg_id: Array) -> Array:
-    return (np.abs(pdg_id) == 11) | (np.abs(pdg_id) == 13)
 
 
 def _probability(alpha: Array, median: Array, rms: Array) -> Array:

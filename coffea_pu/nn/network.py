@@ -22,7 +22,7 @@ class Network(nn.Module):
         """How far a source of each tier reaches."""
         self.features = features
         """The definition of each input, as stored in the model file."""
-        self.needs_puppi = any(feature.startswith("PUPPI") for feature in features)
+        self.needs_puppi = needs_puppi(features)
 
     @torch.jit.export
     def plan(self, batch: Batch, queries: Tensor) -> tuple[Tensor, Tensor]:
@@ -37,6 +37,10 @@ class Network(nn.Module):
     def weigh(self, batch: Batch, queries: Tensor, log_odds: Tensor) -> Tensor:
         """The queries' weights."""
         return torch.sigmoid(log_odds)
+
+
+def needs_puppi(features: list[str]) -> bool:
+    return any(feature.startswith("PUPPI") for feature in features)
 
 
 def log_odds(network: Network, batch: Batch, queries: Tensor) -> Tensor:

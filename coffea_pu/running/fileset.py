@@ -3,7 +3,7 @@
 import glob
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -35,14 +35,24 @@ def resolve(files: Files) -> list[Input]:
     else:
         names = [files] if isinstance(files, str | Path) else files
         named = [item for name in names for item in _from_argument(str(name))]
-    unique: dict[str, Input] = {}
+    unique: dict[Hashable, Input] = {}
     for item in named:
-        first = unique.setdefault(item.path if "://" in item.path else os.path.realpath(item.path), item)
+        first = unique.setdefault(identity(item.path), item)
         if first.dataset != item.dataset:
             raise UserError(f"{item.path} is in two datasets, {first.dataset!r} and {item.dataset!r}. Keep it in one.")
     if not unique:
         raise UserError("No input files were given")
     return list(unique.values())
+
+
+def identity(path: str) -> Hashable:
+    """The same for every name of one file, through symbolic and hard links."""
+    try:
+        status = Path(path).stat()
+    except (OSError, ValueError):  # an address, or a missing file
+        return path
+    # Not every network file system keeps its inode numbers apart, so the size and the time must agree as well.
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _from_argument(name: str) -> Iterator[Input]:

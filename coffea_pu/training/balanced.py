@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coffea_pu.events import Array, Events, wrap_phi
+from coffea_pu.events import Array, Events, is_lepton, wrap_phi
 from coffea_pu.labels import LV, UNLABELLED
 from coffea_pu.methods.puppi import Puppi
 from coffea_pu.physics.jets import Clustering
@@ -28,7 +28,7 @@ class Balanced(NamedTuple):
 def isolated_leptons(events: Events) -> Array:
     """Indices of the LV electrons and muons above 15 GeV with little pT of other LV tracks around them."""
     flat, tracks = events.flat, events.label == LV
-    leptons = np.flatnonzero(tracks & (flat.pt > LEPTON_PT) & np.isin(np.abs(flat.pdg_id), (11, 13)))
+    leptons = np.flatnonzero(tracks & (flat.pt > LEPTON_PT) & is_lepton(flat.pdg_id))
     own = flat.where(tracks)
     index, offsets = own.locate(flat.event[leptons])
     lepton = np.repeat(np.arange(len(leptons)), np.diff(offsets))

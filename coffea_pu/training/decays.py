@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from coffea_pu.events import PHOTON, Array, Events, wrap_phi
+from coffea_pu.events import PHOTON, Array, Events, is_lepton, wrap_phi
 from coffea_pu.labels import LV, UNLABELLED
 from coffea_pu.training.losses import Question
 
@@ -19,7 +19,7 @@ DECAYED_SHARE, PION_SHARE = 0.15, 0.75
 
 def hadrons(events: Events, share: float, rng: np.random.Generator) -> Array:
     """A random share of the labelled tracks. Leptons stay out: no neutral hadron is made as they are."""
-    lepton = np.isin(np.abs(events.flat.pdg_id), (11, 13))
+    lepton = is_lepton(events.flat.pdg_id)
     return (events.label != UNLABELLED) & ~lepton & (rng.random(len(lepton), np.float32) < share)
 
 

@@ -18,7 +18,7 @@ from coffea_pu.nn.context import Context
 from coffea_pu.nn.model_file import ARCHITECTURES, Model, build
 from coffea_pu.nn.network import Network
 from coffea_pu.processor import PerEvent
-from coffea_pu.running.fileset import Files, resolve
+from coffea_pu.running.fileset import Files, identity, resolve
 from coffea_pu.storage import require_new
 from coffea_pu.training.fit import Objective, fit
 from coffea_pu.training.intake import Intake
@@ -63,8 +63,10 @@ def train(
     if balance and not isinstance(network, Context):
         raise UserError("Momentum balance trains a part that only the default architecture has")
     inputs, others = resolve(files), None if validation is None else resolve(validation)
-    if shared := {Path(item.path).resolve() for item in inputs} & {Path(item.path).resolve() for item in others or ()}:
-        raise UserError(f"{shared.pop()} is named for both training and validation")
+    trained_on = {identity(item.path) for item in inputs}
+    for item in others or ():
+        if identity(item.path) in trained_on:
+            raise UserError(f"{item.path} is named for both training and validation")
     where, rng = inference.find_device(device), np.random.default_rng(seed)
     require_new(output, overwrite)
 

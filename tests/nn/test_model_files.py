@@ -72,6 +72,11 @@ def test_a_bad_model_file_is_refused_by_name(tmp_path, kind):
         pu.GNN(tmp_path / "m.safetensors")
 
 
+def test_loading_a_model_does_not_import_torchs_compiler():
+    code = "import sys, coffea_pu as pu; pu.GNN(), pu.GNN('paper'); print('torch._dynamo' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
 def test_an_unknown_name_lists_the_bundled_models():
     with pytest.raises(pu.UserError, match="default, paper"):
         pu.GNN("best")

@@ -74,3 +74,11 @@ def test_lost_jets_and_fakes_are_counted_by_region():
         0,
         2,
     ]
+
+
+def test_the_table_has_no_forward_rows_without_forward_jets_and_claims_no_error_of_zero():
+    jet = [(50, 0, 0, 2)]
+    table = str(pu.Results(pu.PileupProcessor({"m": pu.CHS()}).fill(by_hand(jet, truth=by_hand(jet).particles))))
+    assert "Central jets: fakes" in table
+    assert "Forward" not in table
+    assert "± 0.000" not in table

@@ -20,11 +20,13 @@ def found(*files):
 
 def test_a_file_named_twice_is_counted_once(tmp_path):
     (tmp_path / "link.root").symlink_to("data/a.root")
+    (tmp_path / "hard.root").hardlink_to(tmp_path / "data/a.root")
     names = [
         "data/*.root",
         tmp_path / "data/a.root",
         "data/../data/a.root",
         "link.root",
+        "hard.root",
         "data/b [1].root",
         f"file://{tmp_path}/link.root",
     ]

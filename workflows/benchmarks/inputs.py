@@ -1,5 +1,6 @@
 """The benchmarks' input files, made when first asked for."""
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,11 +29,11 @@ class Inputs:
         return path
 
     def copies(self, path: Path, count: int) -> list[Path]:
-        """The same file under several names, taking no room."""
+        """Copies, not links, which would count as one file."""
         names = [path.with_stem(f"{path.stem}_copy{number}") for number in range(count)]
         for name in names:
             if not name.exists():
-                name.hardlink_to(path)
+                shutil.copyfile(path, name)
         return names
 
     def delphes_pool(self) -> Path:
