@@ -1,13 +1,19 @@
 """How every numba kernel is compiled."""
 
+import zlib
 from collections.abc import Callable
 from typing import Any
 
 import numba
+from llvmlite import binding
+
+_CPU = zlib.crc32(f"{binding.get_host_cpu_name()} {binding.get_host_cpu_features().flatten()}".encode())
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, and keep the result on disk where there is a place for it."""
+    # numba numbers a function's files without a lock. Unlike CPUs that start at once on a shared disk would swap them.
+    function.__qualname__ += f"_{_CPU:x}"
     try:
         return numba.njit(cache=True, nogil=True)(function)
     except RuntimeError:  # a read-only install and no home folder, as on many batch workers
