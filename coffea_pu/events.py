@@ -19,6 +19,7 @@ Array = NDArray[Any]
 T = TypeVar("T")
 
 MAX_PARTICLES = 100_000
+_GEV_LIMIT = 1e12  # far above any real pT or mass, and its square still fits a float32
 """The most particles in one event: about pileup 3,000."""
 
 INVISIBLE = (12, 14, 16, 18, 39, 51, 52, 53, 1000022, 1000039)
@@ -51,10 +52,10 @@ class Particles:
         pt, eta, phi, mass = (np.ascontiguousarray(columns[name], np.float32) for name in ("pt", "eta", "phi", "mass"))
         placed = np.abs(eta) < _ETA_LIMIT
         usable = {
-            "pt": (pt >= 0) & (pt < np.inf),
+            "pt": (pt >= 0) & (pt < _GEV_LIMIT),
             "eta": placed | (pt == 0),
             "phi": np.isfinite(phi),
-            "mass": np.isfinite(mass),
+            "mass": np.abs(mass) < _GEV_LIMIT,
         }
         for name, good in usable.items():
             if not good.all():
@@ -91,7 +92,7 @@ class Particles:
         live = self.pt > 0
         pt = np.where(live, self.pt, np.float32(1))
         along = np.sinh(np.where(live, self.eta, np.float32(0)))
-        return np.arcsinh(along * pt / np.hypot(pt, np.maximum(self.mass, 0)))
+        return np.arcsinh(along * (pt / np.hypot(pt, np.maximum(self.mass, 0))))
 
     @cached_property
     def transverse(self) -> tuple[Array, Array]:
@@ -186,8 +187,8 @@ class Events:
         if tracker_eta is None:
             tracker_eta = np.where(flat.total(tracks & (np.abs(flat.eta) > 3.2)) > 0, 4.0, 2.5)
         tracker_eta, max_eta = per_event(tracker_eta), per_event(5.0 if max_eta is None else max_eta)
-        if not np.all((tracker_eta > 0) & (max_eta > 0)):
-            raise UserError("tracker_eta and max_eta must be positive")
+        if not all(np.all((own > 0) & (own <= _ETA_LIMIT)) for own in (tracker_eta, max_eta)):
+            raise UserError(f"tracker_eta and max_eta must be positive, and at most {_ETA_LIMIT:g}")
         if n_vertices is None:
             pileup_tracks = flat.total((label == PU) & (flat.pt > 0.5))
             n_vertices = np.rint(VERTEX_EFFICIENCY + pileup_tracks / (_TRACKS_PER_VERTEX_AND_ETA * tracker_eta))

@@ -77,7 +77,7 @@ def _row(phi: Any) -> Any:
 @numba.njit(inline="always")
 def _column(eta: Any) -> Any:
     place = (eta + _ETA_EDGE) * np.float32(_COLUMNS / (2 * _ETA_EDGE))
-    return np.int32(min(max(place, np.float32(0)), np.float32(_COLUMNS - 1)))
+    return np.int32(min(max(np.float32(0), place), np.float32(_COLUMNS - 1)))  # in this order, NaN gives 0
 
 
 @numba.njit(inline="always")

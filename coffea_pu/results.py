@@ -14,6 +14,7 @@ import uhi.io.zip
 
 from coffea_pu.errors import UserError
 from coffea_pu.physics import scores
+from coffea_pu.physics.histograms import radius_label
 
 FORMAT_VERSION = 1
 HISTOGRAMS = "histograms.zip"
@@ -112,7 +113,7 @@ class Results:
 
     def scores(self, dataset: str | None = None, radius: float | str | None = None) -> dict[str, dict[str, Any]]:
         """Each method's figures, with `<name>_error` beside each: by default of all datasets and the first radius."""
-        label = radius if radius is None or isinstance(radius, str) else f"{radius:g}"
+        label = radius if radius is None or isinstance(radius, str) else radius_label(radius)
         if dataset not in (None, *self.datasets) or label not in (None, *self.radii):
             raise UserError(f"These results have the datasets {self.datasets} and the radii {self.radii}")
         return {method: plain(scores.figures(self.output, method, dataset, label)) for method in self.methods}

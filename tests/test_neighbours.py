@@ -71,5 +71,11 @@ def test_a_too_dense_event_is_refused_before_its_edges_are_made():
         neighbours.search(zeros, zeros, zeros.astype("i4"), zeros.astype("i1"), [0.4], np.arange(50_000, dtype="i4"))
 
 
+def test_a_nan_eta_has_no_neighbours_and_stays_within_the_arrays():
+    eta, zeros = np.array([np.nan, -6, -6.1], "f4"), np.zeros(3, "f4")
+    found = neighbours.search(eta, zeros, zeros.astype("i4"), zeros.astype("i1"), [0.4], np.arange(3, dtype="i4"))
+    assert (found.target.tolist(), found.source.tolist()) == ([1, 2], [2, 1])
+
+
 def test_batches_keep_to_the_budget_and_cover_every_event():
     assert list(neighbours.batches(np.array([3, 3, 9, 1, 1, 4]), 6)) == [(0, 2), (2, 3), (3, 6)]

@@ -74,8 +74,8 @@ def connect(batch: Batch, tier: Tensor, radii: list[float], targets: Tensor) -> 
         found = neighbours.search(eta, phi, event, tiers, radii, targets.numpy())
         return Graph(targets, *map(torch.from_numpy, found))
     members, starts, counts = candidates(batch, tier, radii, [phi_rows(radius) for radius in radii], targets)
-    if len(batch.tracker_eta) == 1:  # several events are only as many as fit the device
-        neighbours.check_pairs(int(counts.sum()))
+    owner = batch.event[targets].repeat_interleave(3 * len(radii))
+    neighbours.check_pairs(int(counts.new_zeros(len(batch.tracker_eta)).index_add_(0, owner, counts).max()))
     return compare(batch, tier, radii, targets, members, starts, counts)
 
 

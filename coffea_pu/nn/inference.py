@@ -70,7 +70,16 @@ def edge_estimates(network: Any, batch: Batch) -> Array:
 
 def predict(model: Model, batch: Batch, device: torch.device) -> Array:
     """The weights of the batch's unlabelled particles with pT > 0, in their order."""
-    network = script.compiled(model, device)
+    try:
+        return _in_batches(script.compiled(model, device), batch, device)
+    except RuntimeError as error:
+        if device.type == "cpu":
+            raise
+        cause = "; ".join(line for line in str(error).splitlines() if "error:" in line.lower()) or str(error)
+        raise UserError(f"The network cannot run on {device} ({cause}). Try the device cpu.") from error
+
+
+def _in_batches(network: Any, batch: Batch, device: torch.device) -> Array:
     budget = float(CPU_EDGES)
     if device.type == "cuda":
         budget = min(torch.cuda.mem_get_info(device)[0] * _GPU_SHARE / _GPU_BYTES_PER_EDGE, _GPU_MAX_EDGES)

@@ -24,7 +24,7 @@ CHUNK_PARTICLES = 3_600_000
 """Particles in a chunk by default: a basket of 500 events at pileup 200, which fits a 2 GB slot."""
 
 _EVENT_OVERHEAD = 100  # in particles, so that a chunk of near-empty events stays bounded too
-_COLLECT_EVENTS = 100  # smaller chunks are too quick to pay for a collection, and too small to need one
+_COLLECT_EVENTS = 100  # smaller chunks are too quick to pay for a full collection
 _NEEDED = re.compile("|".join(map(translate, formats.BRANCHES)))
 T = TypeVar("T")
 Span = tuple[int, int]
@@ -78,8 +78,8 @@ def _starts(sizes: Array, basket_ends: Array, particles: int) -> Iterator[int]:
 def process(file: File, span: Span, function: Callable[[ak.Array], T], all_branches: bool = False) -> T:
     """Call `function` on one chunk's NanoEvents, made as coffea's Runner makes them with `BaseSchema`."""
     item, (start, stop) = file.input, span
-    if stop - start >= _COLLECT_EVENTS:
-        gc.collect()  # the last chunk's NanoEvents hold their arrays in reference cycles
+    # The last chunk's NanoEvents hold their arrays in reference cycles.
+    gc.collect(2 if stop - start >= _COLLECT_EVENTS else 1)
     place = {"filename": item.path, "treename": file.treename, "entrystart": start, "entrystop": stop}
     # Describing the 1,500 branches of a NanoAOD takes longer than reading the 20 that are needed.
     branches = {} if all_branches else {"filter_branch": lambda branch: _NEEDED.match(branch.name) is not None}

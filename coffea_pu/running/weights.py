@@ -117,19 +117,24 @@ class _Pieces:
             shutil.rmtree(self._place)
 
 
-def _earlier_files(folder: Folder, inputs: list[Input]) -> dict[str, str]:
-    """The files that earlier jobs left in the folder, by input. Those that stay must be of the same making."""
+def _earlier_files(folder: Folder, inputs: list[Input], form: str) -> tuple[dict[str, str], set[str]]:
+    """The files that earlier jobs left in the folder, by input; and the inputs whose file is marked as outdated.
+
+    The other files that stay must be of the same making.
+    """
     if not (folder.path / SUMMARY).is_file():
-        return {}
+        return {}, set()
     summary = json.loads((folder.path / SUMMARY).read_text())
-    listed = summary["earlier_files"] | summary["files"]
-    files = {path: name for path, name in listed.items() if (folder.path / name).exists()}
-    if summary["job"] != folder.job and files.keys() - {item.path for item in inputs}:
+    listed, outdated = summary["earlier_files"] | summary["files"], summary["outdated_files"]
+    files = {path: name for path, name in (listed | outdated).items() if (folder.path / name).exists()}
+    if not all(name.endswith(f".{form}") for name in files.values()):
+        raise UserError(f"{folder.path} holds weights in another format than {form}. Name another folder.")
+    if summary["job"] != folder.job and files.keys() - outdated.keys() - {item.path for item in inputs}:
         raise UserError(
             f"{folder.path} holds weights made with other settings, other versions or a method of your own. "
             "Name another folder, or delete this one."
         )
-    return files
+    return files, set(outdated)
 
 
 def _names(inputs: list[Input], form: str, earlier: Mapping[str, str]) -> dict[Input, str]:
@@ -182,7 +187,7 @@ def write_weights(
     )
 
     with alone_in(output, "weights"):
-        earlier = _earlier_files(folder, inputs)
+        earlier, outdated = _earlier_files(folder, inputs, format)
         names = _names(inputs, format, earlier)
         with executors.start(executor, workers) as pool:
             ledger = Ledger(pool, skip_bad_files, progress)
@@ -203,12 +208,14 @@ def write_weights(
         ledger.require(bool(whole))
         skipped = {item["file"]: item | {"entry_start": 0, "entry_stop": None} for item in reversed(ledger.left_out())}
         written = {file.input.path: names[file.input] for file in whole}
+        kept = {path: name for path, name in earlier.items() if path not in written}
+        outdated |= skipped.keys()
         summary = {
             "format_version": FORMAT_VERSION,
             "events": sum(file.entries for file in whole),
             "files": written,
-            "earlier_files": {path: name for path, name in earlier.items() if path not in written | skipped},
-            "outdated_files": {path: name for path, name in earlier.items() if path in skipped},
+            "earlier_files": {path: name for path, name in kept.items() if path not in outdated},
+            "outdated_files": {path: name for path, name in kept.items() if path in outdated},
             "job": folder.job,
             "skipped": list(reversed(skipped.values())),
             **{

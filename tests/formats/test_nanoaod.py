@@ -130,7 +130,8 @@ def test_scouting_particles_are_labelled_by_their_vertex(tmp_path, vertex):
 
 
 @pytest.mark.parametrize(
-    ("field", "value"), [("pt", np.nan), ("eta", np.inf), ("phi", -np.inf), ("mass", np.nan), ("pt", -1)]
+    ("field", "value"),
+    [("pt", np.nan), ("eta", np.inf), ("phi", -np.inf), ("mass", np.nan), ("pt", -1), ("pt", 3e38), ("mass", 3e38)],
 )
 def test_bad_kinematics_are_refused_with_the_entry(sample, tmp_path, field, value):
     columns = branches(sample)
@@ -188,3 +189,10 @@ def test_real_ttree_rntuple_and_schema_give_the_same_record(real):
 def test_real_files_without_particles_are_refused_with_advice(real, name, advice):
     with pytest.raises(pu.InputError, match=f"{name}.root.*{advice}"):
         pu.read(real / f"{name}.root")
+
+
+@pytest.mark.parametrize("option", ["max_eta", "tracker_eta"])
+@pytest.mark.parametrize("value", [0, np.inf, np.nan])
+def test_an_acceptance_that_no_detector_has_is_refused(sample, option, value):
+    with pytest.raises(pu.UserError, match="must be positive, and at most 20"):
+        pu.read(sample, **{option: value})

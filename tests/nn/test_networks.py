@@ -94,6 +94,15 @@ def test_a_slot_without_pt_or_direction_leaves_the_gradients_finite():
     assert all(parameter.grad.isfinite().all() for parameter in network.parameters())
 
 
+def test_a_gpu_that_fails_is_reported_with_the_way_out(monkeypatch):
+    def full(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    monkeypatch.setattr(inference.script, "compiled", full)
+    with pytest.raises(pu.UserError, match=r"cuda:0 \(CUDA out of memory.\). Try the device cpu"):
+        inference.predict(Model.load("paper"), None, torch.device("cuda", 0))
+
+
 def test_a_batch_that_runs_out_of_memory_is_split_and_retried(monkeypatch):
     expected, weigh, sizes = flat(pu.GNN()(EVENTS)), inference._weigh, []
 

@@ -97,6 +97,21 @@ def test_a_damaged_output_is_written_again_and_an_outdated_one_is_marked(sample,
     assert len(stored(tmp_path / "out/z.weights.root")) == 40
     assert (summary["earlier_files"], summary["outdated_files"]) == ({}, {str(other): "other.weights.root"})
 
+    assert pu.write_weights(sample, tmp_path / "out", progress=False)["outdated_files"] == summary["outdated_files"]
+    (tmp_path / "b").mkdir()
+    namesake = write_events(tmp_path / "b/other.root", "hbb", 5, 20)
+    pu.write_weights(namesake, tmp_path / "out", progress=False)
+    assert len(stored(tmp_path / "out/other.weights.root")) == 40
+    shutil.copy(sample, other)
+    assert pu.write_weights(other, tmp_path / "out", progress=False)["outdated_files"] == {}
+
+
+def test_another_format_does_not_overwrite_the_earlier_files(sample, tmp_path):
+    pu.write_weights(sample, tmp_path, progress=False)
+    with pytest.raises(pu.UserError, match="another format"):
+        pu.write_weights(sample, tmp_path, format="parquet", progress=False)
+    assert len(stored(tmp_path / "z.weights.root")) == 40
+
 
 def test_two_jobs_cannot_share_a_folder(sample, tmp_path):
     with pytest.raises(pu.UserError, match="Another job is writing"):
