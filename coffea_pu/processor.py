@@ -131,10 +131,14 @@ def select(events: ak.Array, selection: PerEvent | Mapping[str, PerEvent] | None
             mask = _as_array(cut(events))
             passed = np.asarray(ak.fill_none(mask, False)) if mask.ndim == 1 else None
             if passed is None or passed.shape != keep.shape or (len(passed) and passed.dtype != bool):
-                raise UserError(f"The cut {name!r} must give one True or False for each event, but gave {mask.type}")
+                raise UserError(f"The cut {name!r} must give one True or False for each event, but gave {_kind(mask)}")
             keep &= passed.astype(bool)
         cutflow[name] = int(keep.sum())
     return keep, cutflow
+
+
+def _kind(values: ak.Array) -> str:
+    return str(ak.without_parameters(values).type)  # which would hold a branch's whole documentation
 
 
 def _as_array(values: Any) -> ak.Array:
@@ -148,7 +152,7 @@ def _as_array(values: Any) -> ak.Array:
 def _event_weights(values: Any, columns: NanoColumns, count: int) -> Array:
     weights = _as_array(np.full(count, values) if np.isscalar(values) else values)
     if weights.ndim != 1 or len(weights) != count:
-        raise UserError(f"The event weight must be one number for each event, but is {weights.type}")
+        raise UserError(f"The event weight must be one number for each event, but is {_kind(weights)}")
     flat = np.asarray(ak.fill_none(weights, np.nan), np.float64)
     if not np.isfinite(flat).all():
         raise UserError(f"{columns.where(int(np.isfinite(flat).argmin()))}: the event weight is missing or not finite")

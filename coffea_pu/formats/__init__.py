@@ -55,6 +55,8 @@ def from_columns(
     columns: Columns, *, truth: bool = True, tracker_eta: float | None = None, max_eta: float | None = None
 ) -> Events:
     """Find the format of these branches and read them."""
+    if tracker_eta is not None and max_eta is not None and tracker_eta > max_eta:
+        raise UserError(f"tracker_eta ({tracker_eta:g}) lies beyond max_eta ({max_eta:g}). Are the two swapped?")
     if delphes.is_delphes(columns):
         return delphes.read(columns, truth, tracker_eta=tracker_eta, max_eta=max_eta)
     if nanoaod.is_nanoaod(columns):

@@ -80,7 +80,8 @@ class Model:
         except Exception as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).splitlines()[0]
             raise UserError(
-                f"{name}: not a coffea-pu model, or a damaged one ({cause}). Use a file from `coffea-pu train`."
+                f"{name}: not a coffea-pu model, or a damaged one ({cause}). "
+                "Use a file from `coffea-pu train`; one from `export` is for torch alone."
             ) from error
         raise UserError(f"{name}: model format {version} is newer than this coffea-pu. Upgrade it.")
 

@@ -3,6 +3,7 @@
 import glob
 import json
 import os
+import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from coffea_pu.processor import DEFAULT_DATASET
 
 Files = str | Path | Mapping[str, Any] | Sequence[str | Path]
 _LIST_SUFFIXES = (".txt", ".list", ".lst")
+_COMMENT = re.compile(r"""(^\s*|(?<=\.root)["']?\s+)#.*""")  # a name may hold a # too
 _SHAPE = 'Expected {"dataset": ["file.root", ...]} or {"dataset": {"files": ...}}, as coffea takes.'
 
 
@@ -61,8 +63,9 @@ def _from_argument(name: str) -> Iterator[Input]:
         if suffix == ".json":
             yield from _from_fileset(_parse_json(path), path, Path(path).parent)
         elif suffix in _LIST_SUFFIXES:
-            lines = [line.strip().strip("\"'") for line in _text(path).splitlines()]
-            listed = [line for line in lines if line and not line.startswith("#")]
+            lines = (_COMMENT.sub("", line).strip().strip("\"'") for line in _text(path).splitlines())
+            if not (listed := [line for line in lines if line]):
+                raise UserError(f"{path}: this list names no file")
             yield from _from_fileset({DEFAULT_DATASET: listed}, path, Path(path).parent)
         else:
             yield Input(DEFAULT_DATASET, path)

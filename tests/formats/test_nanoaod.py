@@ -196,3 +196,8 @@ def test_real_files_without_particles_are_refused_with_advice(real, name, advice
 def test_an_acceptance_that_no_detector_has_is_refused(sample, option, value):
     with pytest.raises(pu.UserError, match="must be positive, and at most 20"):
         pu.read(sample, **{option: value})
+
+
+def test_a_tracker_beyond_the_acceptance_is_refused(sample):
+    with pytest.raises(pu.UserError, match="swapped"):
+        pu.read(sample, tracker_eta=5, max_eta=2.5)

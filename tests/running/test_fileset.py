@@ -35,7 +35,7 @@ def test_a_file_named_twice_is_counted_once(tmp_path):
 
 def test_a_list_as_people_save_it(tmp_path):
     (tmp_path / "data/files.TXT").write_bytes(
-        '\ufeff# mine\r\n\r\n  a.root \r\n"data/b [1].root"\r\nroot://host//c.root'.encode()
+        '\ufeff# mine\r\n\r\n  a.root  # good\r\n"data/b [1].root"\r\nroot://host//c.root'.encode()
     )
     assert [name for _, name, _ in found("data/files.TXT")] == ["a.root", "b [1].root", "c.root"]
     assert resolve("data/files.TXT")[0].path == str(tmp_path / "data/a.root")
@@ -73,3 +73,12 @@ def test_a_bad_fileset_is_refused_with_the_cause(tmp_path, content, cause):
     (tmp_path / "set.json").write_bytes(content)
     with pytest.raises(pu.UserError, match=cause):
         resolve("set.json")
+
+
+def test_a_hash_in_a_name_is_no_comment_and_a_list_of_comments_is_refused(tmp_path):
+    listed = tmp_path / "list.txt"
+    listed.write_text('"/data/run #3.root"  # was a.root\n')
+    assert [item.path for item in resolve(listed)] == ["/data/run #3.root"]
+    listed.write_text("  # a.root\n")
+    with pytest.raises(pu.UserError, match=r"list\.txt: this list names no file"):
+        resolve(listed)
