@@ -60,7 +60,8 @@ class LeaveOneOut:
             return None
         particles = np.flatnonzero(asked | events.unlabelled)
         track, neutral, detector, _ = self._terms(events, particles)
-        guesses = track + neutral + (detector if self.supervised else 0)
+        # Truth and balance disagree about towers. If both taught the detector term, the other terms would run away.
+        guesses = track + neutral + (detector if self.supervised and not self.balance else 0)
         answers, scored = guesses.new_tensor(known[particles]), torch.as_tensor(asked[particles], device=guesses.device)
         importance = guesses.new_tensor(events.flat.pt[particles].clip(0.3, 10)) * scored
         entropy = functional.binary_cross_entropy_with_logits(guesses, answers, importance, reduction="sum")

@@ -14,7 +14,7 @@ from coffea_pu.methods.gnn import network_inputs
 from coffea_pu.nn.model_file import ARCHITECTURES, Model, build
 from coffea_pu.nn.network import log_odds
 from coffea_pu.training import balanced, decays, losses
-from coffea_pu.training.balance_loss import Balance
+from coffea_pu.training.balance_loss import FORWARD_PULL, Balance
 from coffea_pu.training.validation import describe
 
 train = partial(pu.train, progress=False)
@@ -158,3 +158,13 @@ def test_balance_pulls_a_forward_weight_to_its_true_value_and_a_neutrino_pulls_l
     assert slope(0.4, 30) < 0 < slope(0.8, 30)
     assert slope(0.6, 30) == pytest.approx(0, abs=1e-4)
     assert abs(slope(0.6, -300)) < abs(slope(0.8, 30)) / 4
+
+
+def test_a_short_recoil_pulls_harder_on_a_central_weight_than_on_a_forward_one():
+    events, z = by_hand([(50, 1, 0, UNLABELLED), (50, 4, 0, UNLABELLED)]), np.array([[-100.0, 0.0]])
+    balance, weights = Balance(), torch.tensor([0.7, 0.7], requires_grad=True)
+    balance(events, weights, np.array([False]), z).backward()
+    central, forward = weights.grad.tolist()
+    assert central == pytest.approx(-balance.scale[0] * (100 / 80) * (50 / 100))
+    assert central < 0
+    assert forward == pytest.approx(FORWARD_PULL * central)

@@ -18,7 +18,7 @@ from workflows.default_model.samples import CMS, CONDITIONS, PARTICLE, TRAINING_
 from workflows.delphes.simulate import Delphes
 from workflows.markdown import table
 
-EPOCHS = 1
+EPOCHS = 3
 # Seed 0 is bundled, whatever it scores: choosing among the seeds by their scores would let truth in.
 MODELS: dict[str, dict[str, Any]] = {
     "Default": {"seed": 0},
