@@ -56,3 +56,24 @@ def test_a_users_error_gets_one_message_and_no_traceback(tmp_path, arguments, me
     assert done.stderr.startswith("Error: ")
     assert done.stderr.count("\n") == 1
     assert message in done.stderr
+
+
+def test_an_interrupt_that_lands_in_a_finaliser_still_stops_the_command():
+    program = """
+import signal, time
+from coffea_pu import cli
+
+class File:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+
+@cli.command.command()
+def job():
+    File()
+    time.sleep(30)
+
+cli.main()
+"""
+    done = subprocess.run([sys.executable, "-c", program, "job"], capture_output=True, text=True)
+    assert done.returncode != 0
+    assert "Traceback" not in done.stderr
