@@ -1,4 +1,5 @@
 import json
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
@@ -15,6 +16,8 @@ from coffea_pu.nn.model_file import ARCHITECTURES, Model, build
 from coffea_pu.nn.network import log_odds
 from coffea_pu.training import balanced, decays, losses
 from coffea_pu.training.balance_loss import FORWARD_PULL, Balance
+from coffea_pu.training.leave_one_out import LeaveOneOut
+from coffea_pu.training.store import Store
 from coffea_pu.training.validation import describe
 
 train = partial(pu.train, progress=False)
@@ -168,3 +171,11 @@ def test_a_short_recoil_pulls_harder_on_a_central_weight_than_on_a_forward_one()
     assert central == pytest.approx(-balance.scale[0] * (100 / 80) * (50 / 100))
     assert central < 0
     assert forward == pytest.approx(FORWARD_PULL * central)
+
+
+@pytest.mark.parametrize("balance", [False, True])
+def test_truth_teaches_the_detector_term_only_where_balance_does_not(balance):
+    network = build(ARCHITECTURES["default"])
+    with closing(Store()) as store:
+        LeaveOneOut(network, store, True, balance)._labels(EVENTS, np.random.default_rng(0)).backward()
+    assert (network.inside.weight.grad is None) == balance
