@@ -19,7 +19,6 @@ Array = NDArray[Any]
 T = TypeVar("T")
 
 MAX_PARTICLES = 100_000
-_GEV_LIMIT = 1e12  # far above any real pT or mass, and its square still fits a float32
 """The most particles in one event: about pileup 3,000."""
 
 INVISIBLE = (12, 14, 16, 18, 39, 51, 52, 53, 1000022, 1000039)
@@ -28,6 +27,7 @@ INVISIBLE = (12, 14, 16, 18, 39, 51, 52, 53, 1000022, 1000039)
 PHOTON, NEUTRAL_HADRON = 22, 130
 VERTEX_EFFICIENCY = 0.7
 _TRACKS_PER_VERTEX_AND_ETA = 7.8  # 22 a collision above 0.5 GeV in |η| < 4, over the vertex efficiency
+_GEV_LIMIT = 1e12  # far above any real pT or mass, and its square still fits a float32
 _ETA_LIMIT = 20.0  # beyond the beam's rapidity, so no particle with any pT
 
 

@@ -138,7 +138,8 @@ def select(events: ak.Array, selection: PerEvent | Mapping[str, PerEvent] | None
 
 
 def _kind(values: ak.Array) -> str:
-    return str(ak.without_parameters(values).type)  # which would hold a branch's whole documentation
+    """The array's type without its parameters, which hold a branch's whole documentation."""
+    return str(ak.without_parameters(values).type)
 
 
 def _as_array(values: Any) -> ak.Array:

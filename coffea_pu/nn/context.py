@@ -5,7 +5,7 @@ from typing import Final, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from coffea_pu.nn.graph import Batch, Graph, segment_sum
+from coffea_pu.nn.graph import Batch, Graph, run_sums, segment_sum
 from coffea_pu.nn.network import Network, perceptron
 
 SOFT_PT = 0.5
@@ -118,8 +118,7 @@ class Context(Network):
         # Whole numbers add exactly, so that taking the target out of a total leaves no trace of its label.
         counted = [pu - pu * soft, lv, (lv * pt.clamp(max=1000) * 4).round_(), soft, live]
         totals = [
-            segment_sum(values.unsqueeze(1), batch.offsets).squeeze(1).index_select(0, event)
-            - values.index_select(0, targets)
+            run_sums(values, batch.offsets).index_select(0, event) - values.index_select(0, targets)
             for values in counted
         ]
         tracker, eta = batch.tracker_eta.index_select(0, event), batch.eta.index_select(0, targets).abs_()
