@@ -14,8 +14,9 @@ MAX_ETA = 4.0
 TUNES = {"4c": 5, "monash": 14}
 
 _Z_JET = ("WeakBosonAndParton:qqbar2gmZg = on", "WeakBosonAndParton:qg2gmZq = on", "WeakZ0:gmZmode = 2")
+_Z_NUNU = ("23:onMode = off", "23:onIfAny = 12 14 16")
 PROCESSES = {
-    "znunu": (*_Z_JET, "23:onMode = off", "23:onIfAny = 12 14 16", "PhaseSpace:pTHatMin = 100"),
+    "znunu": (*_Z_JET, *_Z_NUNU, "PhaseSpace:pTHatMin = 100"),
     "hbb": ("HiggsSM:gg2H = on", "25:onMode = off", "25:onIfAny = 5"),
     "zmumu": (*_Z_JET, "23:onMode = off", "23:onIfAny = 13", "23:mMin = 60", "PhaseSpace:pTHatMin = 40"),
     "dijet": ("HardQCD:all = on", "PhaseSpace:pTHatMin = 60"),
@@ -28,6 +29,27 @@ PROCESSES = {
     ),
     "ttbar": ("Top:gg2ttbar = on", "Top:qqbar2ttbar = on"),
     "photonjet": ("PromptPhoton:qg2qgamma = on", "PromptPhoton:qqbar2ggamma = on", "PhaseSpace:pTHatMin = 20"),
+    "ztautau": (*_Z_JET, "23:onMode = off", "23:onIfAny = 15", "23:mMin = 60", "PhaseSpace:pTHatMin = 40"),
+    "vbf": (
+        "HiggsSM:ff2Hff(t:ZZ) = on",
+        "HiggsSM:ff2Hff(t:WW) = on",
+        "25:onMode = off",
+        "25:onIfMatch = 23 23",
+        *_Z_NUNU,
+    ),
+    "boostedw": (
+        "WeakDoubleBoson:ffbar2ZW = on",
+        "24:onMode = off",
+        "24:onIfAny = 1 2 3 4",
+        *_Z_NUNU,
+        "PhaseSpace:pTHatMin = 300",
+    ),
+    "flatqcd": (
+        "HardQCD:all = on",
+        "PhaseSpace:pTHatMin = 15",
+        "PhaseSpace:bias2Selection = on",
+        "PhaseSpace:bias2SelectionPow = 4.5",
+    ),
     "pileup": ("SoftQCD:inelastic = on",),
 }
 _BATCH = 100  # whole event records are large: about 0.2 MB each
@@ -54,14 +76,19 @@ def settings(process: str, seed: int, tune: str = "4c") -> list[str]:
 
 
 class Generator:
-    """A stream of collisions, each a list of its visible particles with pT > 0.5 GeV and |η| < 4."""
+    """A stream of collisions, each a list of its visible particles above `min_pt` and within `max_eta`.
 
-    def __init__(self, process: str, seed: int, tune: str = "4c") -> None:
+    A particle's `rho` is how far from the beam it was made, in cm.
+    """
+
+    def __init__(
+        self, process: str, seed: int, tune: str = "4c", min_pt: float = MIN_PT, max_eta: float = MAX_ETA
+    ) -> None:
         try:
             import pythia8mc
         except ImportError as error:
             raise UserError('Simulation needs Pythia. In the source folder, run: pip install ".[simulate]"') from error
-        self._process = process
+        self._process, self._min_pt, self._max_eta = process, min_pt, max_eta
         self._pythia = pythia8mc.Pythia("", False)
         accepted = [self._pythia.readString(line) for line in settings(process, seed, tune)]
         if not (all(accepted) and self._pythia.init()):
@@ -83,19 +110,22 @@ class Generator:
         pt, pdg_id = np.hypot(px, py), flat["id"].to_numpy()
         keep = np.flatnonzero(
             (flat["status"].to_numpy() > 0)
-            & (pt > MIN_PT)
-            & (np.abs(pz) < pt * np.sinh(MAX_ETA))
+            & (pt > self._min_pt)
+            & (np.abs(pz) < pt * np.sinh(self._max_eta))
             & ~np.isin(np.abs(pdg_id), INVISIBLE)
         )
-        species, which = np.unique(pdg_id[keep], return_inverse=True)
+        species, of_species = np.unique(pdg_id[keep], return_inverse=True)
         charges = np.array([self._pythia.particleData.charge(int(code)) for code in species], np.int32)
         particles = {
             "pt": pt[keep].astype(np.float32),
             "eta": np.arcsinh(pz[keep] / pt[keep]).astype(np.float32),
             "phi": np.arctan2(py[keep], px[keep]).astype(np.float32),
             "mass": flat["m"].to_numpy()[keep].astype(np.float32),
-            "charge": charges[which],
+            "charge": charges[of_species],
             "pdgId": pdg_id[keep],
+            "rho": (
+                np.hypot(*(ak.fill_none(flat["vProd"][axis], 0).to_numpy()[keep] for axis in ("px", "py"))) / 10
+            ).astype(np.float32),
         }
         ends = np.searchsorted(keep, np.cumsum(ak.num(record).to_numpy()))
         return ak.unflatten(ak.zip(particles), np.diff(ends, prepend=0))

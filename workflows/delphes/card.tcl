@@ -8,10 +8,7 @@ set RandomSeed @SEED@
 set ExecutionPath {
   PileUpMerger
   ParticlePropagator
-  ChargedHadronTrackingEfficiency ElectronTrackingEfficiency MuonTrackingEfficiency
-  ChargedHadronMomentumSmearing ElectronMomentumSmearing MuonMomentumSmearing
-  TrackMerger
-  @CALORIMETER_MODULES@
+  @MODULES@
   ElectronFilter
   TrackPileUpSubtractor
   TreeWriter

@@ -15,20 +15,31 @@ import click
 from coffea_pu.simulation.pythia import PROCESSES, settings, stream_seed
 from coffea_pu.storage import atomic
 
+_TRACKING = """\
+  ChargedHadronTrackingEfficiency ElectronTrackingEfficiency MuonTrackingEfficiency
+  ChargedHadronMomentumSmearing Electron{}Smearing MuonMomentumSmearing TrackMerger"""
+_DENSE_TRACKS = "TrackMergerProp DenseProp DenseMergeTracks DenseTrackFilter"
 DETECTORS = {
     "cms": {
         "STOCK_CARD": "delphes_card_CMS_PileUp.tcl",
-        "CALORIMETER_MODULES": "ECal HCal",
+        "MODULES": f"{_TRACKING.format('Momentum')} ECal HCal",
         "TRACKS": "HCal",
         "PHOTONS": "ECal",
         "HADRONS": "HCal",
     },
     "atlas": {
         "STOCK_CARD": "delphes_card_ATLAS_PileUp.tcl",
-        "CALORIMETER_MODULES": "TrackSmearing Calorimeter",
+        "MODULES": f"{_TRACKING.format('Momentum')} TrackSmearing Calorimeter",
         "TRACKS": "Calorimeter",
         "PHOTONS": "Calorimeter",
         "HADRONS": "Calorimeter",
+    },
+    "phase2": {
+        "STOCK_CARD": "CMS_PhaseII_200PU_v04.tcl",
+        "MODULES": f"{_DENSE_TRACKS} {_TRACKING.format('Energy')} ECal HCal PhotonEnergySmearing",
+        "TRACKS": "HCal",
+        "PHOTONS": "PhotonEnergySmearing",
+        "HADRONS": "HCal",
     },
 }
 FILE_EVENTS = 500
@@ -74,7 +85,8 @@ class Delphes:
             if not paths[-1].exists():
                 with atomic(paths[-1]) as scratch, tempfile.TemporaryDirectory() as name:
                     folder = Path(name)
-                    for stock in (self.home.resolve() / "cards").glob("*.tcl"):
+                    cards = self.home.resolve() / "cards"
+                    for stock in (*cards.glob("*.tcl"), *cards.glob("CMS_PhaseII/*.tcl")):
                         (folder / stock.name).symlink_to(stock)
                     (folder / "pool.pileup").symlink_to(pool.resolve())
                     self._generate(folder, card, process, count, (process, detector, float(pileup), seed, start))
