@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from coffea_pu import extend as extend
     from coffea_pu import plots as plots
     from coffea_pu.errors import InputError as InputError
     from coffea_pu.errors import UserError as UserError
@@ -11,13 +12,19 @@ if TYPE_CHECKING:
     from coffea_pu.formats import from_arrays as from_arrays
     from coffea_pu.formats import from_nanoevents as from_nanoevents
     from coffea_pu.formats import read as read
+    from coffea_pu.formats.miniaod_schema import MiniAODSchema as MiniAODSchema
+    from coffea_pu.labels import LV as LV
+    from coffea_pu.labels import PU as PU
+    from coffea_pu.labels import UNLABELLED as UNLABELLED
     from coffea_pu.methods.chs import CHS as CHS
     from coffea_pu.methods.constituent_subtraction import ConstituentSubtraction as ConstituentSubtraction
     from coffea_pu.methods.gnn import GNN as GNN
     from coffea_pu.methods.hybrid import Hybrid as Hybrid
     from coffea_pu.methods.puppi import Puppi as Puppi
+    from coffea_pu.methods.puppi import Region as Region
     from coffea_pu.methods.pyg import to_pyg as to_pyg
     from coffea_pu.methods.softkiller import SoftKiller as SoftKiller
+    from coffea_pu.methods.stored_puppi import StoredPuppi as StoredPuppi
     from coffea_pu.nn.export import export as export
     from coffea_pu.physics.jets import jets as jets
     from coffea_pu.physics.met import met as met
@@ -26,13 +33,15 @@ if TYPE_CHECKING:
     from coffea_pu.results import Results as Results
     from coffea_pu.running.job import plot as plot
     from coffea_pu.running.job import run as run
-    from coffea_pu.running.tuning import tune_hybrid as tune_hybrid
-    from coffea_pu.running.tuning import tune_puppi as tune_puppi
+    from coffea_pu.running.scan import tune_hybrid as tune_hybrid
+    from coffea_pu.running.scan import tune_puppi as tune_puppi
     from coffea_pu.running.weights import write_weights as write_weights
     from coffea_pu.simulation.demo import demo as demo
     from coffea_pu.simulation.sample import simulate as simulate
     from coffea_pu.training.loop import train as train
 
+__version__ = "0.1.0"
+_MODULES = ("extend", "plots")
 _HOMES = {
     "CHS": "methods.chs",
     "ConstituentSubtraction": "methods.constituent_subtraction",
@@ -40,10 +49,16 @@ _HOMES = {
     "GNN": "methods.gnn",
     "Hybrid": "methods.hybrid",
     "InputError": "errors",
+    "LV": "labels",
+    "MiniAODSchema": "formats.miniaod_schema",
+    "PU": "labels",
     "PileupProcessor": "processor",
     "Puppi": "methods.puppi",
+    "Region": "methods.puppi",
     "Results": "results",
     "SoftKiller": "methods.softkiller",
+    "StoredPuppi": "methods.stored_puppi",
+    "UNLABELLED": "labels",
     "UserError": "errors",
     "demo": "simulation.demo",
     "export": "nn.export",
@@ -58,22 +73,20 @@ _HOMES = {
     "simulate": "simulation.sample",
     "to_pyg": "methods.pyg",
     "train": "training.loop",
-    "tune_hybrid": "running.tuning",
-    "tune_puppi": "running.tuning",
+    "tune_hybrid": "running.scan",
+    "tune_puppi": "running.scan",
     "write_weights": "running.weights",
 }
 __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "__version__":
-        return import_module("importlib.metadata").version("coffea-pu")
-    if name == "plots":
-        return import_module("coffea_pu.plots")
+    if name in _MODULES:
+        return import_module(f"coffea_pu.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'coffea_pu' has no attribute {name!r}")
     return getattr(import_module(f"coffea_pu.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "plots"]
+    return [*__all__, *_MODULES]

@@ -15,6 +15,6 @@ def kernel(function: Callable[..., Any]) -> Any:
     # numba numbers a function's files without a lock. Unlike CPUs that start at once on a shared disk would swap them.
     function.__qualname__ += f"_{_CPU:x}"
     try:
-        return numba.njit(cache=True, nogil=True)(function)
+        return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
     except RuntimeError:  # a read-only install and no home folder, as on many batch workers
-        return numba.njit(nogil=True)(function)
+        return numba.njit(nogil=True, error_model="numpy")(function)

@@ -15,6 +15,8 @@ Array = NDArray[Any]
 MAX_PAIRS = 100_000_000
 """The most pairs that one search compares. Over half become edges: 100 times an event at pileup 200."""
 
+TOO_DENSE = "an event is too dense: {} pairs of nearby particles, and the limit is {}"
+
 _ROWS, _COLUMNS = 46, 104  # cells of 0.137 in φ by 0.1 in η
 _ETA_EDGE = np.float32(5.2)  # the outermost columns reach to infinity
 _LANES = 32  # short loops run on to a multiple of this, so that no scalar remainder is left
@@ -45,18 +47,14 @@ def search(eta: Array, phi: Array, event: Array, tier: Array, radii: Sequence[fl
     first, *members = _strips(eta, phi, event, tier, radius)
     starts, stops = _runs(eta, phi, event, radius, targets, first)
     pairs = int(stops.sum(dtype=np.int64) - starts.sum(dtype=np.int64))
-    check_pairs(pairs)
+    if pairs > MAX_PAIRS:
+        raise InputError(TOO_DENSE.format(pairs, MAX_PAIRS))
     # One spare edge, which the last rejected candidate is written to. What is not touched takes no memory.
     offsets, delta_r = np.empty(len(targets) + 1, np.int32), np.empty(pairs + 1, np.float32)
     source, target, seam = (np.empty(pairs + _LANES, np.int32) for _ in range(3))
     found = Neighbours(offsets, source, target, delta_r, seam)
     edges, crossings = _compare(eta, phi, targets, radius, *members, starts, stops, *found)
     return Neighbours(offsets, source[:edges], target[:edges], delta_r[:edges], seam[:crossings])
-
-
-def check_pairs(pairs: int) -> None:
-    if pairs > MAX_PAIRS:
-        raise InputError(f"an event is too dense: {pairs} pairs of nearby particles, and the limit is {MAX_PAIRS}")
 
 
 def batches(costs: Array, budget: float) -> Iterator[tuple[int, int]]:
@@ -124,13 +122,17 @@ def _strips(eta: Array, phi: Array, event: Array, tier: Array, radius: Array) ->
     for t in range(len(radius)):
         steps = reach[t]
         for j in sources[bounds[t] : bounds[t + 1]]:
-            own_eta, own_phi, row, own = eta[j], phi[j], _row(phi[j]), cell[j] + 1
+            source_eta, source_phi, row, home = eta[j], phi[j], _row(phi[j]), cell[j] + 1
             for step in range(-steps, steps + 1):
                 turns = (row + step < 0) - (row + step >= _ROWS)
-                place = np.uint64(own + (step + turns * _ROWS) * _COLUMNS)
+                place = np.uint64(home + (step + turns * _ROWS) * _COLUMNS)
                 slot = first[place]
                 first[place] = slot + 1
-                members[slot], member_eta[slot], member_phi[slot] = j, own_eta, own_phi + np.float32(turns) * _TWO_PI
+                members[slot], member_eta[slot], member_phi[slot] = (
+                    j,
+                    source_eta,
+                    source_phi + np.float32(turns) * _TWO_PI,
+                )
     return first, members, member_eta, member_phi
 
 
@@ -170,11 +172,11 @@ def _compare(
     offsets[0] = 0
     for k in range(len(targets)):
         i, start = targets[k], edge
-        own_eta, own_phi = eta[i], phi[i]
+        target_eta, target_phi = eta[i], phi[i]
         for t in range(len(radius)):
             run, count, limit = np.uint64(starts[k, t]), np.uint64(stops[k, t] - starts[k, t]), radius[t] * radius[t]
             for j in range(_padded(count)):
-                d_eta, d_phi = member_eta[run + j] - own_eta, member_phi[run + j] - own_phi
+                d_eta, d_phi = member_eta[run + j] - target_eta, member_phi[run + j] - target_phi
                 squared[j] = d_eta * d_eta + d_phi * d_phi if members[run + j] != i else limit
             # Every candidate is written and only the count depends on the test: a branch would be unpredictable.
             for j in range(count):
@@ -184,10 +186,10 @@ def _compare(
         for e in range(_padded(edge - start)):
             target[start + e] = k
         offsets[k + 1] = edge
-        if abs(own_phi) > near_seam:
+        if abs(target_phi) > near_seam:
             for e in range(start, edge):
                 seam[crossings] = e
-                crossings += np.uint64(abs(phi[np.uint32(source[e])] - own_phi) > _PI)
+                crossings += np.uint64(abs(phi[np.uint32(source[e])] - target_phi) > _PI)
     for e in range(np.int64(edge)):
         delta_r[e] = np.sqrt(delta_r[e])
     return int(edge), int(crossings)

@@ -9,14 +9,16 @@ import numpy as np
 from coffea.processor import ProcessorABC
 
 from coffea_pu import formats
-from coffea_pu.errors import InputError, UserError
-from coffea_pu.events import Array, Events
-from coffea_pu.formats.columns import NanoColumns
+from coffea_pu.errors import UserError
+from coffea_pu.events import Events
+from coffea_pu.formats.branches import NanoColumns
+from coffea_pu.methods.calling import Method, apply, devices
 from coffea_pu.methods.puppi import Puppi
+from coffea_pu.methods.stored_puppi import StoredPuppi
+from coffea_pu.particles import Array
 from coffea_pu.physics.histograms import Book, Truth
 from coffea_pu.physics.jets import DEFAULT_RADIUS, check_radius
 
-Method = Callable[[Events], ak.Array]
 PerEvent = Callable[[ak.Array], Any]
 DEFAULT_DATASET = "events"
 
@@ -29,21 +31,35 @@ class PileupProcessor(ProcessorABC):
 
     - `reference`: the same histograms for the truth, and for the MET that the experiment stored;
     - `cutflow`: by dataset, the number of events before the selection (`all`) and after each cut;
-    - `sumw` and `generator_sumw`: by dataset, the sums of the event and generator weights before the selection;
-    - `track_labels` and `devices`: the number of events by source of the labels, and by device.
+    - `sumw` and `generator_sumw`: by dataset, the sums of the event and generator weights before the selection. The
+      second comes from a NanoAOD's `Runs` tree where there is one, and so includes what a skim removed;
+    - `track_labels`, `devices` and `notes`: the number of events by source of the labels, by device, and by remark.
+
+    Args:
+        methods: By name, any callables from the event record to one weight a particle. `Puppi` and `StoredPuppi`
+            give MET with their tune for MET.
+        selection: From NanoEvents to a mask; or several such cuts by name, applied in order.
+        weight: From NanoEvents, before the selection, to the whole event weight. By default, the generator weight.
+        radii: The anti-kt radii.
+        per_particle: Also fill the histograms of particles' weights, which the AUC needs.
+        tracker_eta: Where the tracker ends in |η|, in place of what the file shows.
+        max_eta: Where the acceptance ends in |η|.
+        stored: Add `StoredPuppi()` as the method `stored` wherever the input has such weights.
+
+    Example:
+        >>> output = pu.PileupProcessor({"gnn": pu.GNN(), "puppi": pu.Puppi()}, radii=[0.4]).fill(events)
+        >>> list(output["met"].axes["method"])
+        ['gnn', 'puppi']
     """
 
     methods: Mapping[str, Method]
-    """By name, any callables from the event record to one weight a particle."""
     selection: PerEvent | Mapping[str, PerEvent] | None = None
-    """From NanoEvents to a mask; or several such cuts by name, applied in order."""
     weight: PerEvent | None = None
-    """From NanoEvents, before the selection, to the whole event weight. By default, the generator weight."""
     radii: Sequence[float] = (DEFAULT_RADIUS,)
     per_particle: bool = False
-    """Also fill the histograms of particles' weights, which the AUC needs."""
     tracker_eta: float | None = None
     max_eta: float | None = None
+    stored: bool = False
 
     def __post_init__(self) -> None:
         named = isinstance(self.methods, Mapping) and all(isinstance(name, str) for name in self.methods)
@@ -58,8 +74,10 @@ class PileupProcessor(ProcessorABC):
     def process(self, events: ak.Array) -> dict[str, Any]:
         columns = NanoColumns(events)
         dataset = (events.metadata or {}).get("dataset", DEFAULT_DATASET)
-        generator = formats.generator_weights(columns)
-        generator = np.ones(len(events)) if generator is None else generator.astype(np.float64)
+        if not (present := columns.present).all() or events.layout.is_option:
+            events = ak.drop_none(events[present], axis=0)
+            columns = columns.masked(present)
+        generator, before_skim = formats.generator_weights(columns), formats.generated_sumw(columns)
         weight = generator if self.weight is None else _event_weights(self.weight(events), columns, len(events))
         keep, cutflow = select(events, self.selection)
         columns = columns.masked(keep)
@@ -67,7 +85,7 @@ class PileupProcessor(ProcessorABC):
         return self.fill(record, dataset, weight[keep], source=columns.source) | {
             "cutflow": {dataset: cutflow},
             "sumw": {dataset: float(weight.sum())},
-            "generator_sumw": {dataset: float(generator.sum())},
+            "generator_sumw": {dataset: float(generator.sum()) if before_skim is None else before_skim},
         }
 
     def fill(
@@ -78,9 +96,12 @@ class PileupProcessor(ProcessorABC):
         book, reference = (Book(events, weight, dataset, self.radii) for _ in range(2))
         truth = None if events.flat_truth is None else Truth(events, self.radii)
         puppi = events.flat_weights(Puppi()(events)) if self.per_particle else None
-        for name, method in self.methods.items():
-            weights = apply(name, method, events, source)
-            book.method(name, weights, truth)
+        methods = dict(self.methods)
+        if self.stored and StoredPuppi().column in events.flat.further:
+            methods.setdefault("stored", StoredPuppi())
+        for name, method in methods.items():
+            weights, met_weights = apply(name, method, events, source)
+            book.method(name, weights, met_weights, truth)
             if puppi is not None:
                 book.neutrals(name, weights, puppi)
                 if truth is not None:
@@ -100,26 +121,11 @@ class PileupProcessor(ProcessorABC):
             "generator_sumw": {dataset: float(events.weight.sum())},
             "track_labels": {events.label_source: len(events)},
             "devices": dict.fromkeys(devices(self.methods), len(events)),
+            "notes": {f"No truth: {events.why_no_truth}": len(events)} if events.why_no_truth else {},
         }
 
     def postprocess(self, accumulator: Any) -> Any:
         return accumulator
-
-
-def apply(name: str, method: Method, events: Events, source: str) -> Array:
-    """A method's weights, flat and checked. An error says which method and which file."""
-    try:
-        return events.flat_weights(method(events))
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from error
-    except UserError as error:
-        raise UserError(f"The method {name!r} on {source}: {error}") from error
-
-
-def devices(methods: Mapping[str, Method]) -> set[str]:
-    """Where these methods' networks run in this process."""
-    networks = (getattr(method, "gnn", method) for method in methods.values())
-    return {network.device_name() for network in networks if hasattr(network, "device_name")} or {"cpu"}
 
 
 def select(events: ak.Array, selection: PerEvent | Mapping[str, PerEvent] | None) -> tuple[Array, dict[str, int]]:
@@ -131,13 +137,15 @@ def select(events: ak.Array, selection: PerEvent | Mapping[str, PerEvent] | None
             mask = _as_array(cut(events))
             passed = np.asarray(ak.fill_none(mask, False)) if mask.ndim == 1 else None
             if passed is None or passed.shape != keep.shape or (len(passed) and passed.dtype != bool):
-                raise UserError(f"The cut {name!r} must give one True or False for each event, but gave {_kind(mask)}")
+                raise UserError(
+                    f"The cut {name!r} must give one True or False for each event, but gave {_type_of(mask)}"
+                )
             keep &= passed.astype(bool)
         cutflow[name] = int(keep.sum())
     return keep, cutflow
 
 
-def _kind(values: ak.Array) -> str:
+def _type_of(values: ak.Array) -> str:
     """The array's type without its parameters, which hold a branch's whole documentation."""
     return str(ak.without_parameters(values).type)
 
@@ -153,7 +161,7 @@ def _as_array(values: Any) -> ak.Array:
 def _event_weights(values: Any, columns: NanoColumns, count: int) -> Array:
     weights = _as_array(np.full(count, values) if np.isscalar(values) else values)
     if weights.ndim != 1 or len(weights) != count:
-        raise UserError(f"The event weight must be one number for each event, but is {_kind(weights)}")
+        raise UserError(f"The event weight must be one number for each event, but is {_type_of(weights)}")
     flat = np.asarray(ak.fill_none(weights, np.nan), np.float64)
     if not np.isfinite(flat).all():
         raise UserError(f"{columns.where(int(np.isfinite(flat).argmin()))}: the event weight is missing or not finite")

@@ -9,7 +9,7 @@ import click
 import coffea_pu as pu
 from coffea_pu.cli import options
 
-METHODS = ("gnn", "puppi", "chs", "softkiller", "subtraction")
+METHODS = ("gnn", "puppi", "stored", "chs", "softkiller", "subtraction")
 _SHOWN_SKIPS = 10
 
 
@@ -31,15 +31,17 @@ def _print_job_script(executor: str | None) -> None:
 
 
 def _print_account(summary: Mapping[str, Any]) -> None:
-    from coffea_pu.results import printable
+    from coffea_pu.results.tables import printable
 
     reused = f" ({summary['reused_events']} from an earlier run)" if summary.get("reused_events") else ""
     click.echo(f"Processed {summary['events']} events{reused}.")
-    selected = sum([*own["cutflow"].values()][-1] for own in summary.get("datasets", {}).values())
+    selected = sum([*dataset["cutflow"].values()][-1] for dataset in summary.get("datasets", {}).values())
     if "datasets" in summary and selected != summary["events"]:
         click.echo(f"{selected} of them passed the selection.")
     if summary["events"]:
         click.echo(f"Track labels from {'; '.join(summary['track_labels'])}. Ran on {', '.join(summary['devices'])}.")
+    for note in summary.get("notes", {}):
+        click.echo(printable(note))
     for item in summary["skipped"][:_SHOWN_SKIPS]:
         entries = "" if item["entry_stop"] is None else f", entries {item['entry_start']} to {item['entry_stop'] - 1}"
         reason = item["reason"].removeprefix(item["file"]).lstrip(":, ").splitlines()[0]
@@ -85,11 +87,13 @@ def run(
     """Jets and MET of each method, as histograms and a report.
 
     FILES are ROOT files, root:// or https:// addresses, quoted globs, .txt lists, or coffea fileset .json files.
+    Without --method, the PUPPI weights that the experiment stored are shown too, where the input has them.
     """
     if dry_run:
         _print_job_script(rest["executor"])
     else:
-        _print_results(pu.run(files, output, _methods(names, model, device), **rest), output)
+        stored = click.get_current_context().get_parameter_source("names") is click.core.ParameterSource.DEFAULT
+        _print_results(pu.run(files, output, _methods(names, model, device), stored=stored, **rest), output)
 
 
 @click.command()

@@ -46,7 +46,7 @@ def export(model: str, output: Path, overwrite: bool) -> None:
 
 @click.command()
 @options.output("The ROOT file.")
-@click.option("--process", default="znunu", help="znunu, hbb, zmumu, dijet, wlnu, ttbar, vbf, or another of the manual.")
+@click.option("--process", default="znunu", help="znunu, hbb, zmumu, dijet, wlnu, ttbar, vbf, and others.")
 @click.option("-n", "--events", type=click.IntRange(1), default=1000)
 @click.option("--pileup", type=click.FloatRange(0), default=80.0, help="The mean number of pileup collisions.")
 @click.option("--seed", default=1, help="Samples with different seeds share no collision.")

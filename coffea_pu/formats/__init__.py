@@ -1,54 +1,39 @@
-"""NanoAOD and Delphes, read and written. No other code knows a branch name."""
+"""Files and NanoEvents to the event record. No other code knows a branch name."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import awkward as ak
 import numpy as np
-import uproot
 
 from coffea_pu.errors import InputError, UserError
-from coffea_pu.events import Array, Events
-from coffea_pu.formats import delphes, nanoaod
+from coffea_pu.events import Events
+from coffea_pu.formats import completeness, delphes, miniaod, nanoaod
 from coffea_pu.formats.arrays import from_arrays, no_events
-from coffea_pu.formats.columns import Columns, NanoColumns, TreeColumns, reading
+from coffea_pu.formats.branches import Columns, NanoColumns, TreeColumns
+from coffea_pu.formats.files import find_tree, open_file, split_tree
+from coffea_pu.formats.protocol import Format
+from coffea_pu.particles import Array
 
-__all__ = ["BRANCHES", "from_arrays", "from_columns", "from_nanoevents", "no_events", "read"]
+__all__ = ["FORMATS", "as_events", "from_arrays", "from_columns", "from_nanoevents", "no_events", "read"]
 
-TREE_NAMES = ("Events", "Delphes")
-BRANCHES = (*nanoaod.BRANCHES, *delphes.BRANCHES)
-"""Patterns that cover every branch that a reader may ask for."""
-
-
-def open_file(source: str) -> Any:
-    """Open a ROOT file, by its path or by a `root://` or `https://` address."""
-    if source.startswith("root://") and find_spec("fsspec_xrootd") is None:
-        raise UserError(f'{source}: reading over XRootD needs an extra. In the source folder: pip install ".[xrootd]"')
-    if "://" not in source:
-        if not Path(source).is_file():
-            raise InputError(f"{source}: {'is a folder, not a file' if Path(source).is_dir() else 'no such file'}")
-        with reading(source, "it"), Path(source).open("rb") as stream:
-            if stream.read(4) != b"root":
-                raise InputError(f"{source}: not a ROOT file. Give a PFNano, Delphes or simulated .root file.")
-    with reading(source, "it"):
-        # As a dict, so that a colon in the name is not taken for an object path.
-        file = uproot.open({source: None})
-        if file.file.source.num_bytes < file.file.fEND:
-            size = f"{file.file.source.num_bytes} of {file.file.fEND} bytes"
-            raise InputError(f"{source}: the file is cut short ({size}). Copy or produce it again.")
-        return file
+FORMATS: dict[str, Format] = {
+    "MiniAOD": miniaod.FORMAT,
+    "Delphes": delphes.FORMAT,
+    "PFNano": nanoaod.FORMAT,
+}
+"""The first that detects a file reads it."""
 
 
-def find_tree(file: Any, source: str, treename: str | None = None) -> tuple[str, Any]:
-    """The name of the file's TTree or RNTuple of events, and the tree itself."""
-    with reading(source, "its tree"):
-        trees = file.keys(filter_classname=["TTree", "*RNTuple"], cycle=False)
-        wanted = [treename.strip("/")] if treename else TREE_NAMES
-        for name in wanted:
-            if name in trees:
-                return name, file[name]
-    raise InputError(f"{source}: no tree named {' or '.join(wanted)}; it has {', '.join(trees) or 'no tree'}")
+def detect(columns: Columns) -> str:
+    """The name of these branches' format."""
+    for name, form in FORMATS.items():
+        if form.detect(columns):
+            return name
+    raise InputError(
+        f"{columns.source}: found the particles of none of these formats: {', '.join(FORMATS)}. "
+        "For another format, build the events with coffea_pu.from_arrays."
+    )
 
 
 def from_columns(
@@ -57,14 +42,10 @@ def from_columns(
     """Find the format of these branches and read them."""
     if tracker_eta is not None and max_eta is not None and tracker_eta > max_eta:
         raise UserError(f"tracker_eta ({tracker_eta:g}) lies beyond max_eta ({max_eta:g}). Are the two swapped?")
-    if delphes.is_delphes(columns):
-        return delphes.read(columns, truth, tracker_eta=tracker_eta, max_eta=max_eta)
-    if nanoaod.is_nanoaod(columns):
-        return nanoaod.read(columns, truth, tracker_eta=tracker_eta, max_eta=max_eta)
-    raise InputError(
-        f"{columns.source}: found neither PFNano's PFCands nor Delphes' particle-flow branches. "
-        "For another format, build the events with coffea_pu.from_arrays."
-    )
+    if not len(columns) and columns.tree is not None and not columns.tree.num_entries:
+        return no_events()  # CMSSW makes a table's branches with the first event
+    form = FORMATS[detect(columns)]
+    return completeness.checked(form.read(columns, truth, tracker_eta=tracker_eta, max_eta=max_eta), columns, form)
 
 
 def read(
@@ -76,23 +57,67 @@ def read(
     tracker_eta: float | None = None,
     max_eta: float | None = None,
 ) -> Events:
-    """Read a PFNano, scouting, Delphes or simulated file, or a range of its entries.
+    """Read a MiniAOD, PFNano, scouting, Delphes or simulated file.
 
-    `tracker_eta` and `max_eta` override where the tracker and the acceptance end in |η|.
+    Args:
+        path: A path or an address, optionally with its tree: `f.root:Events`.
+        entry_start: The first entry.
+        entry_stop: The entry after the last.
+        treename: The tree, if it is neither `Events` nor `Delphes`.
+        tracker_eta: Where the tracker ends in |η|, in place of what the file shows.
+        max_eta: Where the acceptance ends in |η|.
+
+    Example:
+        >>> len(pu.read("znunu.root", entry_stop=3))
+        3
     """
-    _, tree = find_tree(open_file(str(path)), str(path), treename)
-    columns = TreeColumns(tree, str(path), entry_start, entry_stop)
-    return from_columns(columns, tracker_eta=tracker_eta, max_eta=max_eta)
+    source, named = split_tree(str(path))
+    _, tree = find_tree(open_file(source), source, treename or named)
+    return from_columns(TreeColumns(tree, source, entry_start, entry_stop), tracker_eta=tracker_eta, max_eta=max_eta)
 
 
 def from_nanoevents(nano: ak.Array, *, tracker_eta: float | None = None, max_eta: float | None = None) -> Events:
-    """The event record of NanoEvents, or of a selection of them: `BaseSchema`, `PFNanoAODSchema` or `DelphesSchema`."""
-    return from_columns(NanoColumns(nano), tracker_eta=tracker_eta, max_eta=max_eta)
+    """The event record of NanoEvents, or of a selection of them. An event that `ak.mask` hides is empty.
+
+    Args:
+        nano: Under `BaseSchema`, `PFNanoAODSchema`, `DelphesSchema` or `MiniAODSchema`.
+        tracker_eta: Where the tracker ends in |η|, in place of what the file shows.
+        max_eta: Where the acceptance ends in |η|.
+
+    Example:
+        >>> from coffea.nanoevents import BaseSchema, NanoEventsFactory
+        >>> nano = NanoEventsFactory.from_root({"znunu.root": "Events"}, schemaclass=BaseSchema).events()
+        >>> len(pu.from_nanoevents(nano[nano.event <= 4]))
+        4
+    """
+    columns = NanoColumns(nano)
+    present = columns.present
+    events = from_columns(columns.masked(present), tracker_eta=tracker_eta, max_eta=max_eta)
+    return events if present.all() else events.take(np.where(present, np.cumsum(present) - 1, -1))
 
 
-def generator_weights(columns: Columns) -> Array | None:
-    """The generator weights, if the file has them, without reading any particle."""
-    return columns.event_weights(columns.first(delphes.WEIGHT) or nanoaod.WEIGHT)
+def as_events(events: Events | ak.Array) -> Events:
+    """The record itself, or that of NanoEvents."""
+    if isinstance(events, Events):
+        return events
+    if isinstance(events, ak.Array) and events.ndim == 1 and events.fields:
+        return from_nanoevents(events)
+    raise UserError(
+        f"Expected NanoEvents, or events from read, from_nanoevents or from_arrays, but got {type(events).__name__}"
+    )
+
+
+def generator_weights(columns: Columns) -> Array:
+    """Each event's generator weight, or 1, without reading any particle."""
+    weights = FORMATS[detect(columns)].weights(columns) if len(columns) else None
+    return np.ones(len(columns)) if weights is None else weights.astype(np.float64)
+
+
+def generated_sumw(columns: Columns) -> float | None:
+    """These events' share of the generator weights that their file's `Runs` tree counted before any skim."""
+    tree = columns.tree
+    total = None if tree is None else nanoaod.runs_sumw(tree, columns.source)
+    return None if total is None else total * (len(columns) / tree.num_entries if tree.num_entries else 1)
 
 
 def luminosity_sections(columns: Columns) -> tuple[Array, Array]:
@@ -100,13 +125,15 @@ def luminosity_sections(columns: Columns) -> tuple[Array, Array]:
     return columns.flat("run"), columns.flat("luminosityBlock")
 
 
-def event_sizes(tree: Any, source: str) -> tuple[Array, Array]:
-    """Check that a file is usable. Return how many particles each event holds, and where the baskets end."""
-    from_columns(TreeColumns(tree, source, 0, 0))  # no entry, but every branch that is needed
+def survey(tree: Any, source: str) -> tuple[str, Array, Array]:
+    """Check that a file is usable. Return its format, how many particles each event holds, and where baskets end."""
     columns = TreeColumns(tree, source, None, None)
-    counters = [columns.flat(name) for name in (*nanoaod.COUNTERS, *delphes.COUNTERS) if name in columns]
-    leading = columns.first(*nanoaod.LEADING_BRANCHES, *delphes.LEADING_BRANCHES)
-    assert leading is not None
-    if not counters:  # the first events stand for all
-        counters = [np.full(tree.num_entries, TreeColumns(tree, source, 0, 100).counts(leading).max(initial=0))]
-    return np.sum(counters, axis=0), columns.basket_ends(leading)
+    if not len(columns):
+        return "PFNano", np.empty(0, np.int64), np.empty(0, np.int64)
+    name = detect(columns)
+    from_columns(TreeColumns(tree, source, 0, 0))  # no entry, but every branch that is needed
+    leading, counters = FORMATS[name].sizes(columns)
+    sizes = [columns.flat(counter) for counter in counters if counter in columns]
+    if not sizes:  # the first events stand for all
+        sizes = [np.full(len(columns), TreeColumns(tree, source, 0, 100).counts(leading).max())]
+    return name, np.sum(sizes, axis=0), columns.basket_ends(leading)

@@ -1,12 +1,16 @@
 """The event record from a user's own awkward arrays."""
 
+from typing import Any
+
 import awkward as ak
 import numpy as np
 from numpy.typing import ArrayLike
 
+from coffea_pu.columns import CORE
 from coffea_pu.errors import InputError
-from coffea_pu.events import NEUTRAL_HADRON, Array, Events, Particles
+from coffea_pu.events import Events
 from coffea_pu.labels import LV, PU, UNLABELLED
+from coffea_pu.particles import NEUTRAL_HADRON, Array, Particles
 
 
 def from_arrays(
@@ -20,12 +24,25 @@ def from_arrays(
 ) -> Events:
     """Build the event record from one list of particles an event.
 
-    `particles` has the fields `pt`, `eta`, `phi`, `charge` and `label` (0 for a pileup track, 1 for a track of the
-    leading vertex, 2 for any other particle), and optionally `mass`, `pdgId` and `hardFraction`. `truth` has the
-    same kinematic fields. The other arguments are one number, or one an event.
+    Args:
+        particles: Has the fields `pt`, `eta`, `phi`, `charge` and `label` (`PU` or `LV` for a track that was used in
+            a vertex's fit, and otherwise `UNLABELLED`); optionally `mass`, `pdgId`, `dz` (cm from the leading vertex,
+            NaN where not measured) and the truth `hardFraction`. Every further field is kept.
+        truth: The generator particles of the leading vertex, with `pt`, `eta`, `phi` and optionally `mass`, `pdgId`.
+        n_vertices: The reconstructed vertices; by default estimated from the pileup tracks.
+        weight: The event weight; by default 1.
+        tracker_eta: Where the tracker ends in |η|; by default found from the tracks.
+        max_eta: Where the acceptance ends in |η|; by default 5. These four are one number, or one an event.
+
+    Example:
+        >>> fields = {"pt": [[9.0]], "eta": [[0.0]], "phi": [[1.0]], "charge": [[1]], "label": [[pu.LV]]}
+        >>> pu.from_arrays(ak.zip(fields | {"time": [[0.25]]})).particles.time.to_list()
+        [[0.25]]
     """
     flat = _particles(particles, "particles", ("charge", "label"))
     label = _column(particles, "label")
+    further = [name for name in particles.fields if name not in (*CORE, "hardFraction")]
+    flat = flat.with_columns(**{name: _further(particles, name) for name in further})
     if not np.isin(label[flat.charge != 0], (PU, LV, UNLABELLED)).all():
         raise InputError("particles: a track's label must be 0 (pileup), 1 (leading vertex) or 2 (unknown)")
     generated = None if truth is None else _particles(truth, "truth", ())
@@ -48,6 +65,14 @@ def from_arrays(
 
 def _column(array: ak.Array, field: str) -> Array:
     return ak.flatten(array[field]).to_numpy()
+
+
+def _further(particles: ak.Array, name: str) -> Any:
+    """Numbers as numpy, with NaN for None; anything else as it is. One value an event goes to each particle."""
+    values = ak.flatten(ak.zip([particles["pt"], particles[name]], depth_limit=2))["1"]
+    if values.layout.is_option and isinstance(values.type.content.content, ak.types.NumpyType):
+        values = ak.fill_none(values, np.nan) if ak.any(ak.is_none(values)) else ak.drop_none(values)
+    return values.to_numpy() if isinstance(values.type.content, ak.types.NumpyType) else values
 
 
 def _particles(array: ak.Array, name: str, also_needed: tuple[str, ...]) -> Particles:

@@ -1,51 +1,56 @@
 """CMS's PFNano and scouting NanoAOD, and simulated samples, which are laid out as PFNano."""
 
+from typing import Any
+
 import awkward as ak
 import numpy as np
 
+from coffea_pu.columns import VERSION_1_LABEL
 from coffea_pu.errors import InputError
-from coffea_pu.events import VERTEX_EFFICIENCY, Array, Events, Particles, is_lepton
-from coffea_pu.formats.columns import Columns
+from coffea_pu.events import VERTEX_EFFICIENCY, Events
+from coffea_pu.formats import cms
+from coffea_pu.formats.branches import Columns
+from coffea_pu.formats.files import reading
+from coffea_pu.formats.protocol import Format
 from coffea_pu.labels import LV, PU, UNLABELLED
+from coffea_pu.particles import FIELDS, Array, Particles, is_lepton
 
 SAMPLE_VERSION = 1
-FIELDS = ("pt", "eta", "phi", "mass", "charge", "pdgId")
 STORED_MET = ("RawPuppiMET", "DeepMETResolutionTune", "DeepMETResponseTune")
 HOW_TO_MAKE = (
-    "Make a PFNano with all candidates from the MiniAOD: with cms-jet/PFNano, "
-    "call addPFCands(process, runOnMC, allPF=True)."
+    "Run on the MiniAOD instead, or make a PFNano with all candidates: addPFCands(process, runOnMC, allPF=True) in "
+    "cms-jet/PFNano, or btvNano_addallPF_switch in BTVNano."
 )
-WEIGHT = "genWeight"
-LEADING_BRANCHES = ("PFCands_pt", "ScoutingParticle_pt")
-COUNTERS = ("nPFCands", "nScoutingParticle", "nGenCands")
-BRANCHES = (
-    *("*PFCands*", "*GenCands*", "*ScoutingParticle*", "*ScoutingPrimaryVertex*", "Sample_*", "PV_*", "Pileup_nPU"),
-    *("run", "luminosityBlock", WEIGHT, *(f"{name}_*" for name in STORED_MET)),
-)
+_WEIGHT = "genWeight"
+_SCOUTING = ("ScoutingPFCandidate", "ScoutingParticle")
+_TABLES = ("PFCands", *_SCOUTING)
 _JET_LINKS = ("JetPFCands_pFCandsIdx", "FatJetPFCands_pFCandsIdx")
-_JETS_ONLY_SHARE = 0.95  # with all candidates, even TeV dijets have under half of them in jets
+_DZ_LIMIT = 0.1  # cm, where nothing better tells a track's vertex
 
 
-def is_nanoaod(columns: Columns) -> bool:
-    names = ("PFCands_pt", "PFCands_eta", "PFCand_pt", "ScoutingParticle_pt", "Jet_pt", "Muon_pt", "luminosityBlock")
+def _detect(columns: Columns) -> bool:
+    names = (*(f"{table}_pt" for table in _TABLES), "PFCands_eta", "PFCand_pt", "Jet_pt", "Muon_pt", "luminosityBlock")
     return columns.first(*names) is not None
 
 
-def read(columns: Columns, truth: bool, **acceptance: float | None) -> Events:
+def _table(columns: Columns) -> str:
+    for table in _TABLES:
+        if columns.first(f"{table}_pt", f"{table}_eta"):
+            return table
+    raise InputError(f"{columns.source}: {_why_no_particles(columns)}")
+
+
+def _read(columns: Columns, truth: bool, **acceptance: float | None) -> Events:
     version = columns.optional("Sample_version")
     if version is not None and version.max(initial=0) > SAMPLE_VERSION:
         raise InputError(f"{columns.source}: sample format {version.max()} is newer than this coffea-pu. Upgrade it.")
-    if columns.first("PFCands_pt", "PFCands_eta"):
-        particles = columns.particles({field: f"PFCands_{field}" for field in FIELDS})
-        _refuse_jet_constituents(columns, particles)
-        label, label_source = _track_labels(columns, particles)
-        n_vertices = columns.optional("PV_npvsGood")
-    elif "ScoutingParticle_pt" in columns:
-        particles, label, label_source = _scouting(columns)
+    if (table := _table(columns)) in _SCOUTING:
+        particles, label, label_source = _scouting(columns, table)
         has_vertices = "ScoutingPrimaryVertex_z" in columns
         n_vertices = columns.counts("ScoutingPrimaryVertex_z") if has_vertices else None
     else:
-        raise InputError(f"{columns.source}: {_why_no_particles(columns)}")
+        particles, label, label_source = _pf_candidates(columns, simulated=version is not None)
+        n_vertices = columns.optional("PV_npvsGood")
     if n_vertices is None and truth and "Pileup_nPU" in columns:
         n_vertices = vertex_count(columns.flat("Pileup_nPU"))
     stated = {"tracker_eta": "Sample_trackerEta", "max_eta": "Sample_maxEta"}
@@ -60,7 +65,7 @@ def read(columns: Columns, truth: bool, **acceptance: float | None) -> Events:
         label,
         label_source,
         n_vertices=n_vertices,
-        weight=columns.event_weights(WEIGHT) if truth else None,
+        weight=columns.event_weights(_WEIGHT) if truth else None,
         stored_met={name: _met(columns, name) for name in STORED_MET if f"{name}_pt" in columns},
         load_truth=generated,
         load_hard_fraction=lambda: columns.optional("PFCands_hardFraction") if truth else None,
@@ -82,63 +87,110 @@ def _why_no_particles(columns: Columns) -> str:
     if "PFCand_pt" in columns:
         return f"PFCand holds only the constituents of jets, already weighted by PUPPI. {HOW_TO_MAKE}"
     if columns.first("ScoutingPFJet_pt", "ScoutingJet_pt", "ScoutingMET_pt"):
-        return "this scouting NanoAOD has no particles. Produce it again with the ScoutingParticle table kept."
+        return "this scouting NanoAOD has no particles. Keep its ScoutingPFCandidate, or ScoutingParticle, table."
     return f"this NanoAOD has no particles (no PFCands branches). {HOW_TO_MAKE}"
 
 
-def _refuse_jet_constituents(columns: Columns, particles: Particles) -> None:
+def _pf_candidates(columns: Columns, simulated: bool) -> tuple[Particles, Array, str]:
+    particles = columns.particles({field: f"PFCands_{field}" for field in FIELDS})
+    further = {}
+    if "PFCands_dz" in columns:
+        dz, error = columns.flat("PFCands_dz"), columns.optional("PFCands_dzErr")
+        unmeasured = (particles.charge == 0) | (dz == -1 if error is None else error < 0)
+        further["dz"] = np.where(unmeasured, np.nan, dz).astype(np.float32)
+    for name in ("fromPV", "pvAssocQuality"):
+        if f"PFCands_{name}" in columns:
+            further[name] = cms.of_tracks(particles, columns.flat(f"PFCands_{name}"))
+    for name in ("puppiWeight", "puppiWeightNoLep"):
+        if f"PFCands_{name}" in columns:
+            further[name] = columns.flat(f"PFCands_{name}").astype(np.float32).clip(0, 1)
+    label, label_source = _track_labels(columns, particles.with_columns(**further))
+    if simulated:  # its fromPV is only the label, and has no loose tracks
+        further.pop("fromPV", None)
+    if "fromPV" in further:
+        further[VERSION_1_LABEL] = cms.version_1_labels(particles.with_columns(**further))
+    elif "puppiWeight" in further:
+        further[VERSION_1_LABEL] = _by_stored_weight(further["puppiWeight"])
+    elif "dz" in further:
+        further[VERSION_1_LABEL] = cms.by_dz(further["dz"], _DZ_LIMIT)
+    if links := [name for name in _JET_LINKS if name in columns]:
+        particles = particles.with_columns(inJet=_linked(columns, particles, links))
+    return particles.with_columns(**further), label, label_source
+
+
+def _linked(columns: Columns, particles: Particles, links: list[str]) -> Array:
     in_jet = np.zeros(len(particles.pt), bool)
-    for name in filter(columns.__contains__, _JET_LINKS):
+    for name in links:
         index = columns[name]
         in_range = (index >= 0) & (index < particles.counts)
         in_jet[ak.flatten((index + particles.offsets[:-1])[in_range]).to_numpy().astype(np.int64)] = True
-    # A handful of particles can all lie in jets by chance.
-    if len(in_jet) >= 50 and in_jet.mean() > _JETS_ONLY_SHARE:
-        raise InputError(
-            f"{columns.source}: PFCands holds only jet constituents, but pileup weights need the whole event. "
-            + HOW_TO_MAKE
-        )
+    return in_jet
+
+
+def _by_stored_weight(stored: Array) -> Array:
+    return np.select([stored > 0.99, stored == 0], [LV, PU], UNLABELLED).astype(np.int8)
 
 
 def _track_labels(columns: Columns, particles: Particles) -> tuple[Array, str]:
-    """The best labels that the file offers. `pvAssocQuality` is not one: it rates the link to any vertex."""
-    if "PFCands_fromPV" in columns:
-        from_pv = columns.flat("PFCands_fromPV")
-        label = (from_pv != 0).astype(np.int8)
-        loose = np.flatnonzero((from_pv == 1) | (from_pv == 2))
-        if len(loose):  # as CMSSW's PuppiProducer resolves them
-            by_dz = _by_dz(columns, 0.3)[loose] if "PFCands_dz" in columns else UNLABELLED
-            forward = np.abs(particles.eta[loose]) > 2.4
-            label[loose] = np.where(particles.pt[loose] > 20, LV, np.where(forward, by_dz, UNLABELLED))
-        return label, "PFCands_fromPV"
-    if "PFCands_puppiWeight" in columns:
-        stored = columns.flat("PFCands_puppiWeight")
-        return np.select([stored > 0.99, stored == 0], [LV, PU], UNLABELLED), "the tracks' PFCands_puppiWeight"
-    if "PFCands_dz" in columns:
-        return _by_dz(columns, 0.1), "|PFCands_dz| < 0.1 cm"
+    """The best labels that the file offers. `pvAssocQuality` says that a track is in a fit, but not in whose."""
+    known = particles.further
+    in_fit = known["pvAssocQuality"] >= cms.USED_IN_FIT if "pvAssocQuality" in known else None
+    if "fromPV" in known:
+        from_pv = known["fromPV"]
+        firm, leading = (from_pv == 0) | (from_pv == 3), from_pv == 3
+        if in_fit is not None:  # a lepton has 2 at any vertex
+            in_fit &= ~is_lepton(particles.pdg_id)
+            firm, leading = firm | in_fit, from_pv >= 2
+        return cms.labels(firm, leading), "PFCands_fromPV"
+    if "puppiWeight" in known and in_fit is not None:  # for the other tracks the weight is PUPPI's own verdict
+        label = np.where(in_fit, _by_stored_weight(known["puppiWeight"]), UNLABELLED)
+        return cms.without_pileup_leptons(particles, label), "PFCands_puppiWeight of the tracks in a vertex's fit"
+    if "dz" in known:
+        label = cms.by_dz(known["dz"], _DZ_LIMIT)
+        return label if in_fit is None else np.where(in_fit, label, UNLABELLED), f"|PFCands_dz| < {_DZ_LIMIT} cm"
+    if "puppiWeight" in known:
+        return _by_stored_weight(known["puppiWeight"]), "PFCands_puppiWeight, with PUPPI's verdict on loose tracks"
     raise InputError(
         f"{columns.source}: nothing tells the tracks' vertices. "
         "Keep one of the branches PFCands_fromPV, PFCands_puppiWeight or PFCands_dz."
     )
 
 
-def _by_dz(columns: Columns, limit: float) -> Array:
-    dz, error = columns.flat("PFCands_dz"), columns.optional("PFCands_dzErr")
-    placeholder = dz == -1 if error is None else error < 0
-    return np.where(placeholder | np.isnan(dz), UNLABELLED, np.where(np.abs(dz) < limit, LV, PU))
-
-
-def _scouting(columns: Columns) -> tuple[Particles, Array, str]:
+def _scouting(columns: Columns, table: str) -> tuple[Particles, Array, str]:
     # The table's producers differ in the vertex branch's name, and in whether they keep charge and mass.
-    vertex_branch = columns.first("ScoutingParticle_vertexIndex") or "ScoutingParticle_vertex"
-    pdg_id = columns.flat("ScoutingParticle_pdgId")
-    charge = np.sign(pdg_id) * np.select([is_lepton(pdg_id), np.abs(pdg_id) == 211], [-1, 1], 0)
-    fixed = {"pdgId": pdg_id, "charge": charge, "mass": np.zeros(len(pdg_id))}
+    vertex_branch = columns.first(f"{table}_vertexIndex") or f"{table}_vertex"
+    pdg_id = columns.flat(f"{table}_pdgId")
+    fixed = {"pdgId": pdg_id, "charge": cms.charge(pdg_id), "mass": np.zeros(len(pdg_id))}
     branches = {
-        field: f"ScoutingParticle_{field}"
+        field: f"{table}_{field}"
         for field in ("pt", "eta", "phi", "mass", "charge")
-        if field not in fixed or f"ScoutingParticle_{field}" in columns
+        if field not in fixed or f"{table}_{field}" in columns
     }
     particles = columns.particles(branches, **{field: fixed[field] for field in fixed if field not in branches})
     vertex = columns.flat(vertex_branch)
-    return particles, np.select([vertex == 0, vertex > 0], [LV, PU], UNLABELLED), vertex_branch
+    return particles, cms.labels(vertex >= 0, vertex == 0), vertex_branch
+
+
+def runs_sumw(events: Any, source: str) -> float | None:
+    """The sum of generator weights in the `Runs` tree beside a tree of events, if there is one."""
+    directory = events.file.root_directory
+    if "Runs" not in directory:
+        return None
+    with reading(source, "the Runs tree"):
+        runs = directory["Runs"]
+        names = runs.keys(filter_name=["genEventSumw", "genEventSumw_"])  # the second in NanoAODv6
+        return float(ak.sum(runs[names[0]].array())) if names else None
+
+
+FORMAT = Format(
+    detect=_detect,
+    branches=(
+        *(f"*{table}*" for table in (*_TABLES, "GenCands", "ScoutingPrimaryVertex")),
+        *("Sample_*", "PV_*", "Pileup_nPU", "run", "luminosityBlock", _WEIGHT, *(f"{name}_*" for name in STORED_MET)),
+    ),
+    sizes=lambda columns: (f"{_table(columns)}_pt", (f"n{_table(columns)}", "nGenCands")),
+    read=_read,
+    weights=lambda columns: columns.event_weights(_WEIGHT),
+    whole_event=HOW_TO_MAKE,
+    whole_truth="Keep all of packedGenParticles as GenCands.",
+)

@@ -1,6 +1,7 @@
 """Writing simulated samples. `nanoaod` reads them back."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,10 @@ import awkward as ak
 import numpy as np
 import uproot
 
-from coffea_pu.events import Array, Events, Particles
+from coffea_pu.events import Events
 from coffea_pu.formats.nanoaod import SAMPLE_VERSION
 from coffea_pu.labels import PU
+from coffea_pu.particles import Array, Particles
 from coffea_pu.storage import atomic
 
 BASKET_EVENTS = 500
@@ -30,7 +32,7 @@ def write_sample(path: str | Path, chunks: Iterable[tuple[Events, Array]]) -> No
 
 def _collection(particles: Particles, **extra: Array) -> ak.Array:
     charge = particles.charge.astype(np.int32)
-    return ak.without_parameters(ak.Array(particles.vectors(charge=charge, **extra).layout))
+    return ak.without_parameters(ak.Array(replace(particles, further={}).vectors(charge=charge, **extra).layout))
 
 
 def _branches(events: Events, n_pileup: Array, first_event: int) -> dict[str, Any]:

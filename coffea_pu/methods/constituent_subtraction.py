@@ -9,9 +9,11 @@ import numpy as np
 
 from coffea_pu import neighbours
 from coffea_pu.errors import UserError
-from coffea_pu.events import Array, Events, wrap_phi
+from coffea_pu.events import Events
+from coffea_pu.formats import as_events
 from coffea_pu.jit import kernel
 from coffea_pu.methods import grid
+from coffea_pu.particles import Array, wrap_phi
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,15 @@ class ConstituentSubtraction:
     Pairs are taken in the order of pT^`alpha` · ΔR (FastJet contrib's α is twice this one), and
     a particle's weight is the share of its pT that is left.
     ρ is found separately inside and beyond the tracker, because beyond it the charged pileup is still there.
+
+    Args:
+        max_distance: The largest ΔR between a particle and a ghost.
+        alpha: The power of pT in the distance.
+        ghost_area: The area of one ghost.
+        grid_size: The size of the cells from which ρ is found.
+
+    Example:
+        >>> weights = pu.ConstituentSubtraction(max_distance=0.25)(events)
     """
 
     max_distance: float = 0.3
@@ -32,7 +43,8 @@ class ConstituentSubtraction:
         if not (0.01 <= self.max_distance <= 2 and 0.001 <= self.ghost_area <= 1 and 0.05 <= self.grid_size <= 10):
             raise UserError(f"Expected max_distance in 0.01–2, ghost_area in 0.001–1, grid_size in 0.05–10: {self}")
 
-    def __call__(self, events: Events) -> ak.Array:
+    def __call__(self, events: Events | ak.Array) -> ak.Array:
+        events = as_events(events)
         flat = events.flat.where(events.unlabelled)
         left = flat.pt.astype(np.float64)
         for start, stop, tracker, edge in zip(

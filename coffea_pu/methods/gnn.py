@@ -1,26 +1,39 @@
 """Weights from a graph network."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import awkward as ak
 import numpy as np
+import torch
 
+from coffea_pu.columns import COLUMNS, VERSION_1_LABEL
+from coffea_pu.errors import UserError
 from coffea_pu.events import Events
+from coffea_pu.formats import as_events
+from coffea_pu.labels import UNLABELLED
 from coffea_pu.methods.puppi import Puppi
-from coffea_pu.nn import inference
+from coffea_pu.nn import inference, version_1
 from coffea_pu.nn.graph import Batch
 from coffea_pu.nn.model_file import Model
-from coffea_pu.nn.network import needs_puppi
+from coffea_pu.particles import Array
 
 
 @dataclass(frozen=True, repr=False)
 class GNN:
-    """A trained network: a bundled one by name, or a file from `coffea-pu train`.
+    """Weights from a trained network. The file is read at once and travels with this object.
 
-    The file is read at once and travels with this object. `device` is looked up in the process that calls it:
-    `"auto"` takes a GPU where there is one.
+    Args:
+        model: `"default"`, `"paper"`, or a file from `train`.
+        device: `"cpu"`, `"cuda"`, `"cuda:N"`, or `"auto"` for a GPU where there is one. It is looked up in the process
+            that calls the method.
+
+    Example:
+        >>> weights = pu.GNN()(events)
+        >>> bool(ak.all((weights >= 0) & (weights <= 1)))
+        True
     """
 
     model: str | Path | Model = "default"
@@ -43,15 +56,49 @@ class GNN:
         """The device that a call in this process runs on."""
         return inference.describe(inference.find_device(self.device))
 
-    def __call__(self, events: Events) -> ak.Array:
-        batch = network_inputs(events, self.about["features"])
+    def __call__(self, events: Events | ak.Array) -> ak.Array:
+        events = as_events(events)
+        if self.stored.version_1:
+            events = _for_version_1(events)
+        batch = network_inputs(events, self.stored.columns)
         return events.weights_from(inference.predict(self.stored, batch, inference.find_device(self.device)))
 
 
-def network_inputs(events: Events, features: list[str]) -> Batch:
-    """All that a network with these features is told about the events."""
-    flat, puppi = events.flat, np.empty(0, np.float32)
-    if needs_puppi(features):
-        puppi = events.flat_weights(Puppi(cuts=False)(events))
-    columns = (flat.pt, flat.eta, flat.phi, events.label, flat.charge, flat.pdg_id, puppi)
-    return inference.make_batch(columns, flat.offsets, events.tracker_eta)
+def network_inputs(events: Events, columns: Sequence[str]) -> Batch:
+    """All that a network which reads these further columns is told about the events."""
+    flat = events.flat
+    core = {"pt": flat.pt, "eta": flat.eta, "phi": flat.phi, "label": events.label}
+    further = {name: column(events, name) for name in columns}
+    return inference.make_batch(core | further, flat.offsets, events.tracker_eta)
+
+
+def _puppi(events: Events) -> Array:
+    """From the labels alone, so that no verdict of the stored PUPPI reaches a network."""
+    return events.flat_weights(Puppi(cuts=False)(replace(events, flat=replace(events.flat, further={}))))
+
+
+DERIVED = {"puppi": _puppi}
+"""The columns that are computed from the others, and so after any masking."""
+
+
+def column(events: Events, name: str) -> Array:
+    if name in DERIVED:
+        return DERIVED[name](events)
+    values = events.flat.columns.get(name)
+    if isinstance(values, np.ndarray):
+        return values.astype(np.float32, copy=False) if values.dtype.kind == "f" else values
+    if len(events.label) and not (name in COLUMNS and COLUMNS[name].optional):
+        raise UserError(f"The network reads the particles' field {name!r}, which these events do not have as numbers")
+    return np.full(len(events.label), np.nan, np.float32)
+
+
+def _for_version_1(events: Events) -> Events:
+    """The events with the labels and the tracker's extent that a network of format 1 was released with."""
+    flat = events.flat
+    tracks = (flat.charge != 0) & (flat.pt > 0)
+    if VERSION_1_LABEL in flat.further:
+        events = replace(events, label=np.where(tracks, flat.further[VERSION_1_LABEL], np.int8(UNLABELLED)))
+    if "tracker_eta" in events.estimated and len(events):
+        extent = version_1.tracker_eta(torch.tensor(flat.eta), torch.tensor(tracks), torch.tensor(flat.offsets))
+        events = replace(events, tracker_eta=extent.double().numpy())
+    return events

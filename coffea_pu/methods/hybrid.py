@@ -8,11 +8,21 @@ import numpy as np
 
 from coffea_pu.errors import UserError
 from coffea_pu.events import Events
+from coffea_pu.formats import as_events
 
 
 @dataclass(frozen=True)
 class Hybrid:
-    """β · gnn + (1 − β) · puppi. `tune_hybrid` chooses β on validation events."""
+    """β · gnn + (1 − β) · puppi. `tune_hybrid` chooses β on validation events.
+
+    Args:
+        gnn: The first method.
+        puppi: The second.
+        beta: The first one's share, from 0 to 1.
+
+    Example:
+        >>> weights = pu.Hybrid(pu.GNN("paper"), pu.Puppi(), beta=0.8)(events)
+    """
 
     gnn: Callable[[Events], ak.Array]
     puppi: Callable[[Events], ak.Array]
@@ -22,6 +32,7 @@ class Hybrid:
         if not 0 <= self.beta <= 1:
             raise UserError(f"beta must lie between 0 and 1, got {self.beta}")
 
-    def __call__(self, events: Events) -> ak.Array:
+    def __call__(self, events: Events | ak.Array) -> ak.Array:
+        events = as_events(events)
         gnn, puppi = (events.flat_weights(method(events)) for method in (self.gnn, self.puppi))
         return events.flat.jagged(np.clip(puppi + np.float32(self.beta) * (gnn - puppi), 0, 1))

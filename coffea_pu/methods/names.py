@@ -10,6 +10,7 @@ from coffea_pu.methods.constituent_subtraction import ConstituentSubtraction
 from coffea_pu.methods.gnn import GNN
 from coffea_pu.methods.puppi import Puppi
 from coffea_pu.methods.softkiller import SoftKiller
+from coffea_pu.methods.stored_puppi import StoredPuppi
 
 
 def named_methods(names: Iterable[str], model: str | Path | None = None, device: str = "auto") -> dict[str, Any]:
@@ -17,6 +18,7 @@ def named_methods(names: Iterable[str], model: str | Path | None = None, device:
     makers: dict[str, Callable[[], Any]] = {
         "gnn": lambda: GNN(device=device) if model is None else GNN(model, device),
         "puppi": Puppi,
+        "stored": StoredPuppi,
         "chs": CHS,
         "softkiller": SoftKiller,
         "subtraction": ConstituentSubtraction,

@@ -9,17 +9,39 @@ import numpy as np
 from scipy.special import erf
 
 from coffea_pu.errors import UserError
-from coffea_pu.events import Array, Events, is_lepton
+from coffea_pu.events import Events
+from coffea_pu.formats import as_events
 from coffea_pu.labels import LV, PU, UNLABELLED
 from coffea_pu.methods import puppi_shape
+from coffea_pu.methods.puppi_tracks import TrackRules
+from coffea_pu.particles import PHOTON, Array, Particles, is_lepton
 
 _REFERENCE_ETA = 2.0
-_PROTECTION = (20.0, 200.0)  # the least weight of a neutral rises from 0 to 1 over this range of pT
+_FULLY_PROTECTED_PT = 200.0
+_CMS_TRACKERS = (2.5, 3.0)  # CMS left PUPPI's regions as they were when its tracks came to reach further
+
+
+def is_protected_photon(flat: Particles) -> Array:
+    """`PtMaxPhotons` and `EtaMaxPhotons` of CMS's tune for MET."""
+    return (flat.pdg_id == PHOTON) & (flat.pt > 20) & (np.abs(flat.eta) < 2.5)
 
 
 @dataclass(frozen=True)
 class Region:
-    """PUPPI's settings up to `eta_max`. A neutral is dropped if w · pT < `cut` + `cut_per_vertex` · vertices."""
+    """PUPPI's settings in a range of |η|, which starts where the region before it ends.
+
+    Args:
+        eta_max: Where it ends; `math.inf` for the last.
+        reference_pt: The least pT of the pileup tracks that α is compared with.
+        cut: A neutral is dropped if w · pT < `cut` + `cut_per_vertex` · vertices, in GeV.
+        cut_per_vertex: See `cut`.
+        median_scale: A factor on the pileup tracks' median α.
+        rms_scale: A factor on their RMS.
+
+    Example:
+        >>> barrel, endcap = pu.Region(1.5, 0.1, 0.2, 0.01), pu.Region(float("inf"), 0.1, 0.4, 0.02)
+        >>> weights = pu.Puppi(central=(barrel, endcap))(events)
+    """
 
     eta_max: float
     reference_pt: float
@@ -31,24 +53,43 @@ class Region:
 
 @dataclass(frozen=True)
 class Puppi:
-    """PUPPI; with no arguments, CMS's tune.
+    """PUPPI; with no arguments, CMS's tune v15 for jets.
 
-    The `central` regions lie inside the input's tracker, wherever it ends, and take α from the leading vertex's
-    tracks. The `forward` regions lie beyond it, and take α from all particles.
+    Args:
+        cone: The radius of α's sum.
+        central_cut_scale: A factor on the `central` regions' cuts.
+        forward_cut_scale: A factor on the `forward` regions' cuts.
+        cuts: False leaves the bare χ² weights: no cut, no least weight, and no protection.
+        min_weight: Smaller weights become 0.
+        protect_hard: Give a neutral at least a weight that rises from 0 at `protect_from` to 1 at 200 GeV.
+        keep_leptons: Give every electron and muon weight 1, whatever its vertex, and leave them out of α.
+        exponent: α = ln Σ (pT / ΔR)^exponent; 1 or 2.
+        central: The regions inside the tracker, which take α from the LV tracks. They end at 2.5 where the tracker
+            ends by 3, as in CMS.
+        forward: The regions beyond, which take α from all particles.
+        keep_photons: Give photons above 20 GeV in |η| < 2.5 weight 1.
+        protect_from: See `protect_hard`; in GeV.
+        tracks: The rules for the tracks that are in no vertex's fit.
+
+    Example:
+        >>> narrow = pu.Puppi(cone=0.2, central_cut_scale=1.4)
+        >>> len(narrow(events)) == len(events)
+        True
     """
 
     cone: float = 0.4
     central_cut_scale: float = 1.0
     forward_cut_scale: float = 1.0
     cuts: bool = True
-    """False leaves the bare χ² weights: no cut, no least weight, and no protection of hard neutrals."""
     min_weight: float = 0.01
     protect_hard: bool = True
     keep_leptons: bool = False
-    """Give every electron and muon weight 1, whatever its vertex, and leave them out of α."""
     exponent: int = 2
     central: tuple[Region, ...] = (Region(math.inf, 0.1, 0.2, 0.015),)
     forward: tuple[Region, ...] = (Region(3.0, 0.5, 1.7, 0.08, 0.9, 1.2), Region(math.inf, 0.5, 2.0, 0.08, 0.75, 0.95))
+    keep_photons: bool = False
+    protect_from: float = 20.0
+    tracks: TrackRules = TrackRules()  # noqa: RUF009 (frozen)
 
     def __post_init__(self) -> None:
         if not 0.01 <= self.cone <= 2 or self.exponent not in (1, 2):
@@ -66,7 +107,12 @@ class Puppi:
     @classmethod
     def cms_no_lepton(cls) -> Self:
         """CMS's variant for MET (`puppiNoLep`)."""
-        return cls(keep_leptons=True)
+        return cls(keep_leptons=True, keep_photons=True)
+
+    @classmethod
+    def cms_v11(cls) -> Self:
+        """CMS's tune for jets before v14, as in most Run 2 MiniAOD: every loose track goes by dz."""
+        return cls(protect_from=0.0, tracks=TrackRules(hard_pt=math.inf, dz_min_eta=0.0, split_vertices=0))
 
     @classmethod
     def phase2(cls) -> Self:
@@ -81,18 +127,36 @@ class Puppi:
         central, forward = (Region(math.inf, 0.1, 0.99, 0.0),), (Region(math.inf, 0.5, 0.99, 0.0),)
         return cls(exponent=1, min_weight=0.17, protect_hard=False, central=central, forward=forward)
 
-    def __call__(self, events: Events) -> ak.Array:
-        index = np.flatnonzero(events.unlabelled)
-        # A scan over the cuts shares the expensive part.
-        bare = replace(self, central_cut_scale=1, forward_cut_scale=1, cuts=False)
-        weights, region = events.memo(bare, lambda: self._probabilities(events, index))
+    def met_tune(self, events: Events) -> Self:
+        """The method that the processor takes MET from: these settings, with CMS's changes for MET."""
+        return replace(self, keep_leptons=True, keep_photons=True) if self.cuts and self.protect_hard else self
+
+    def __call__(self, events: Events | ak.Array) -> ak.Array:
+        events = as_events(events)
+        flat, leptons = events.flat, is_lepton(events.flat.pdg_id) & (events.flat.pt > 0)
+        # A scan over the cuts shares the expensive part, and the tune for MET shares it in events without leptons.
+        bare = replace(self, central_cut_scale=1, forward_cut_scale=1, cuts=False, keep_photons=False)
+        ruled = events.memo(self.tracks, lambda: replace(events, label=self.tracks.labels(events)))
+        index = np.flatnonzero(ruled.unlabelled)
+        weights, region = ruled.memo(bare, lambda: bare._shared_probabilities(ruled, index, leptons))
         if self.cuts:
-            weights = self._cut(weights, region, events.flat.pt[index], events.n_vertices[events.flat.event[index]])
-        jagged = events.weights_from(weights)
-        if not self.keep_leptons:
-            return jagged
-        leptons = is_lepton(events.flat.pdg_id) & (events.flat.pt > 0)
-        return events.flat.jagged(np.maximum(events.flat_weights(jagged), leptons))
+            weights = self._cut(weights, region, flat.pt[index], events.n_vertices[flat.event[index]])
+        result = (ruled.label == LV).astype(np.float32)
+        result[index] = weights
+        if self.keep_leptons:
+            result[leptons] = 1
+        if self.keep_photons and self.cuts:
+            result[is_protected_photon(flat)] = 1
+        return flat.jagged(result)
+
+    def _shared_probabilities(self, events: Events, index: Array, leptons: Array) -> tuple[Array, Array]:
+        known = events.remembered(replace(self, keep_leptons=False)) if self.keep_leptons else None
+        differs = events.flat.total(leptons) > 0
+        if known is None or differs.sum() > 0.7 * len(events):
+            return self._probabilities(events, index)
+        weights, some = known[0].copy(), events[differs]
+        weights[differs[events.flat.event[index]]] = self._probabilities(some, np.flatnonzero(some.unlabelled))[0]
+        return weights, known[1]
 
     def _regions(self, eta: Array, tracker_eta: Array) -> Array:
         """Each particle's place in `central + forward`."""
@@ -100,7 +164,8 @@ class Puppi:
             sum((eta >= region.eta_max for region in regions[:-1]), np.int8(0))
             for regions in (self.central, self.forward)
         )
-        return np.where(eta < tracker_eta, central, forward + np.int8(len(self.central)))
+        edge = np.where(tracker_eta <= _CMS_TRACKERS[1], np.minimum(tracker_eta, _CMS_TRACKERS[0]), tracker_eta)
+        return np.where(eta < edge, central, forward + np.int8(len(self.central)))
 
     def _probabilities(self, events: Events, index: Array) -> tuple[Array, Array]:
         """The χ² weight and the region of each particle in `index`."""
@@ -112,8 +177,8 @@ class Puppi:
             usable &= ~is_lepton(flat.pdg_id)
         tracks = np.flatnonzero(usable & (events.label != UNLABELLED) & (abs_eta < _REFERENCE_ETA))
         weights = np.zeros(len(index))
-        kinds = ((0, self.central, usable & (events.label == LV)), (len(self.central), self.forward, usable))
-        for first, regions, sources in kinds:
+        sides = ((0, self.central, usable & (events.label == LV)), (len(self.central), self.forward, usable))
+        for first, regions, sources in sides:
             inside = np.flatnonzero((region >= first) & (region < first + len(regions)))
             if not len(inside):
                 continue
@@ -127,9 +192,9 @@ class Puppi:
                 offsets = np.searchsorted(probes[hard], flat.offsets)
                 median, rms = puppi_shape.reference(of_probes[hard], events.label[probes[hard]] == PU, offsets)
                 here = np.flatnonzero(region[inside] == number)
-                own = event[inside[here]]
+                of_event = event[inside[here]]
                 weights[inside[here]] = _probability(
-                    of_inside[here], median[own] * settings.median_scale, rms[own] * settings.rms_scale
+                    of_inside[here], median[of_event] * settings.median_scale, rms[of_event] * settings.rms_scale
                 )
         return weights, region
 
@@ -139,7 +204,7 @@ class Puppi:
         cut, slope = np.array([(settings.cut, settings.cut_per_vertex) for settings in regions]).T * scales
         weights = weights * (weights * pt >= cut[region] + slope[region] * n_vertices)
         if self.protect_hard:
-            low, high = _PROTECTION
+            low, high = self.protect_from, _FULLY_PROTECTED_PT
             weights = np.maximum(weights, np.minimum(1, (pt - low) / (high - low)))
         return weights * (weights >= self.min_weight)
 

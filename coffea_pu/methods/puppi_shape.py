@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import erfinv
 
 from coffea_pu import neighbours
-from coffea_pu.events import Array, Particles
 from coffea_pu.jit import kernel
+from coffea_pu.particles import Array, Particles
 
 _MIN_DELTA_R_SQUARED = 1e-4
 _BATCH_EDGES = 200_000
@@ -24,13 +24,20 @@ def alpha(flat: Particles, sources: Array, targets: Array, cone: float, exponent
     sums = np.zeros(len(targets))
     costs = 2000 + wanted * (10 + flat.total(sources) * cone**2 / 16)
     for start, stop in neighbours.batches(costs, _BATCH_EDGES):
-        own, asked = slice(flat.offsets[start], flat.offsets[stop]), slice(bounds[start], bounds[stop])
-        if asked.stop > asked.start:
-            local = (targets[asked] - own.start).astype(np.int32)
-            event = flat.event[own] - np.int32(start)
-            found = neighbours.search(flat.rapidity[own], flat.phi[own], event, tier[own], [cone], local)
+        span, wanted_span = slice(flat.offsets[start], flat.offsets[stop]), slice(bounds[start], bounds[stop])
+        if wanted_span.stop > wanted_span.start:
+            local = (targets[wanted_span] - span.start).astype(np.int32)
+            event = flat.event[span] - np.int32(start)
+            found = neighbours.search(flat.rapidity[span], flat.phi[span], event, tier[span], [cone], local)
             _add_up(
-                flat.pt[own], flat.eta[own], flat.phi[own], local, found.offsets, found.source, exponent, sums[asked]
+                flat.pt[span],
+                flat.eta[span],
+                flat.phi[span],
+                local,
+                found.offsets,
+                found.source,
+                exponent,
+                sums[wanted_span],
             )
     return np.log(np.where(sums > 0, sums, 1))
 
@@ -63,18 +70,18 @@ def _moments(values: Array, is_pileup: Array, offsets: Array) -> tuple[Array, Ar
     events = len(offsets) - 1
     medians, rms, share = np.full(events, np.nan), np.zeros(events), np.zeros(events)
     for event in range(events):
-        own, pileup = values[offsets[event] : offsets[event + 1]], is_pileup[offsets[event] : offsets[event + 1]]
+        alphas, pileup = values[offsets[event] : offsets[event + 1]], is_pileup[offsets[event] : offsets[event + 1]]
         total = pileup.sum()
         if total == 0:
             continue
         # Most values are exactly zero. They are counted, and only the others are ordered.
-        others = own[pileup & (own != 0)]
+        others = alphas[pileup & (alphas != 0)]
         zeros, negative = total - len(others), (others < 0).sum()
         last_zero = negative + zeros - 1 if zeros else 0
         place = last_zero + (total - last_zero) // 2
         median = 0.0 if zeros and place == last_zero else np.partition(others, place - zeros)[place - zeros]
         below = others[others <= median]
         spread = math.sqrt(np.mean((below - median) ** 2)) if len(below) else 0.0
-        soft_lv = (~pileup & (own <= median)).sum()
+        soft_lv = (~pileup & (alphas <= median)).sum()
         medians[event], rms[event], share[event] = median, max(spread, 1e-5), soft_lv / (soft_lv + total / 2)
     return medians, rms, share

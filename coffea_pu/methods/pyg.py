@@ -3,30 +3,45 @@
 import warnings
 from typing import Any
 
+import awkward as ak
 import numpy as np
 import torch
 
 from coffea_pu import neighbours
 from coffea_pu.errors import UserError
-from coffea_pu.events import Events, wrap_phi
+from coffea_pu.events import Events
+from coffea_pu.formats import as_events
 from coffea_pu.labels import LV, PU, UNLABELLED
+from coffea_pu.particles import wrap_phi
 
 
-def to_pyg(events: Events, radius: float = 0.4, *, truth: bool = False) -> list[Any]:
+def to_pyg(events: Events | ak.Array, radius: float = 0.4, *, truth: bool = False) -> list[Any]:
     """One `torch_geometric.data.Data` an event, with a node for each particle in the file's order.
 
     `x` is the paper's (ln pT, is PU track, is LV track, is unlabelled), `pos` is (η, φ), and `edge_attr` is
     (Δη, Δφ, ΔR) from target to source; `pt`, `charge`, `pdg_id` and `label` are there too. Edges wrap around φ, and
-    no neighbour is dropped. A slot with zero pT has no edges. With `truth`, `y` is the true hard fraction.
+    no neighbour is dropped. A slot with zero pT has no edges.
+
+    Args:
+        events: The event record, or NanoEvents.
+        radius: Particles within this ΔR are joined.
+        truth: Also give `y`, the true hard fraction.
+
+    Example:
+        >>> pu.to_pyg(events, radius=0.3)[0].x.shape[1]
+        4
     """
     with warnings.catch_warnings(action="ignore"):  # PyG uses TorchScript, which is deprecated, as it is imported
         from torch_geometric.data import Data
 
     if not 0.01 <= radius <= 2:
         raise UserError(f"radius must lie between 0.01 and 2, got {radius}")
+    events = as_events(events)
     flat, live = events.flat, events.flat.pt > 0
     columns = {
-        "x": np.stack([np.log(np.maximum(flat.pt, 1e-3)), *(events.label == kind for kind in (PU, LV, UNLABELLED))], 1),
+        "x": np.stack(
+            [np.log(np.maximum(flat.pt, 1e-3)), *(events.label == label for label in (PU, LV, UNLABELLED))], 1
+        ),
         "pos": np.stack([flat.eta, flat.phi], 1),
         "pt": flat.pt,
         "charge": flat.charge,
@@ -39,16 +54,18 @@ def to_pyg(events: Events, radius: float = 0.4, *, truth: bool = False) -> list[
         columns["y"] = events.hard_fraction
     graphs = []
     for start, stop in zip(flat.offsets[:-1], flat.offsets[1:], strict=True):
-        own = slice(start, stop)
-        targets, event = np.flatnonzero(live[own]).astype(np.int32), np.zeros(stop - start, np.int32)
-        found = neighbours.search(flat.eta[own], flat.phi[own], event, live[own].astype(np.int8) - 1, [radius], targets)
+        span = slice(start, stop)
+        targets, event = np.flatnonzero(live[span]).astype(np.int32), np.zeros(stop - start, np.int32)
+        found = neighbours.search(
+            flat.eta[span], flat.phi[span], event, live[span].astype(np.int8) - 1, [radius], targets
+        )
         pairs = np.stack([found.source, targets[found.target]]).astype(np.int64)
-        d_eta, d_phi = (np.subtract(*column[own][pairs]) for column in (flat.eta, flat.phi))
+        d_eta, d_phi = (np.subtract(*column[span][pairs]) for column in (flat.eta, flat.phi))
         graphs.append(
             Data(
                 edge_index=torch.from_numpy(pairs),
                 edge_attr=torch.from_numpy(np.stack([d_eta, wrap_phi(d_phi), found.delta_r], 1)),
-                **{name: torch.tensor(values[own]) for name, values in columns.items()},
+                **{name: torch.tensor(values[span]) for name, values in columns.items()},
             )
         )
     return graphs

@@ -6,9 +6,11 @@ import awkward as ak
 import numpy as np
 
 from coffea_pu.errors import UserError
-from coffea_pu.events import Array, Events
+from coffea_pu.events import Events
+from coffea_pu.formats import as_events
 from coffea_pu.jit import kernel
 from coffea_pu.methods.grid import cell_values
+from coffea_pu.particles import Array
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,14 @@ class SoftKiller:
 
     With `chs` the tracks keep their labels and only the other particles are seen, which calls for larger cells
     than the 0.4 of the original.
+
+    Args:
+        grid_size: The cells' size in rapidity and φ.
+        chs: Apply it after charged hadron subtraction.
+
+    Example:
+        >>> pu.SoftKiller(grid_size=0.6).threshold(events).shape == (len(events),)
+        True
     """
 
     grid_size: float = 0.7
@@ -32,7 +42,8 @@ class SoftKiller:
         seen = events.unlabelled if self.chs else flat.pt > 0
         return _thresholds(flat.offsets, flat.rapidity, flat.phi, flat.pt, seen, events.max_eta, self.grid_size)
 
-    def __call__(self, events: Events) -> ak.Array:
+    def __call__(self, events: Events | ak.Array) -> ak.Array:
+        events = as_events(events)
         flat = events.flat
         above = flat.pt > flat.spread(self.threshold(events))
         return events.weights_from(above[events.unlabelled]) if self.chs else flat.jagged(above.astype(np.float32))
@@ -42,7 +53,7 @@ class SoftKiller:
 def _thresholds(offsets: Array, rapidity: Array, phi: Array, pt: Array, seen: Array, edge: Array, size: float) -> Array:
     thresholds = np.empty(len(edge), np.float32)
     for event in range(len(edge)):
-        own = slice(offsets[event], offsets[event + 1])
-        hardest = cell_values(rapidity[own], phi[own], pt[own], seen[own], edge[event], size, False)
+        span = slice(offsets[event], offsets[event + 1])
+        hardest = cell_values(rapidity[span], phi[span], pt[span], seen[span], edge[event], size, False)
         thresholds[event] = np.partition(hardest, len(hardest) // 2)[len(hardest) // 2]
     return thresholds

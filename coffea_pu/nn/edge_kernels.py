@@ -2,21 +2,16 @@
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from coffea_pu.jit import kernel
 from coffea_pu.neighbours import Array
 from coffea_pu.nn.graph import Graph, run_sums
+from coffea_pu.nn.native import Native
 
 
-class EdgeKernels(nn.Module):
-    """With `native` set before scripting, the results have no gradient and the module cannot be exported."""
-
-    __constants__ = ("native",)
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.native = False
+class EdgeKernels(Native):
+    trainable = False
 
     def linear(self, of_source: Tensor, of_target: Tensor, slope: Tensor, graph: Graph) -> Tensor:
         """For each edge, its source's term plus its target's term plus `slope` · ΔR."""
@@ -47,9 +42,9 @@ def _native_distance(weights: Tensor, offsets: Tensor, delta_r: Tensor) -> Tenso
 @kernel
 def _linear(of_source: Array, of_target: Array, slope: Array, offsets: Array, source: Array, delta_r: Array) -> Array:
     terms, factor = np.empty_like(delta_r), slope[0]
-    for k, own in enumerate(of_target):
+    for k, target_term in enumerate(of_target):
         for edge in range(np.uint64(offsets[k]), np.uint64(offsets[k + 1])):
-            terms[edge] = of_source[np.uint32(source[edge])] + own + factor * delta_r[edge]
+            terms[edge] = of_source[np.uint32(source[edge])] + target_term + factor * delta_r[edge]
     return terms
 
 

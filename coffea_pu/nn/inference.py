@@ -1,19 +1,19 @@
 """Running a model over events, in batches that suit the device."""
 
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
 
-from coffea_pu.errors import UserError
+from coffea_pu.errors import InputError, UserError
 from coffea_pu.labels import UNLABELLED
-from coffea_pu.neighbours import Array, batches
+from coffea_pu.neighbours import TOO_DENSE, Array, batches
 from coffea_pu.nn import script
 from coffea_pu.nn.graph import Batch
 from coffea_pu.nn.model_file import Model
-from coffea_pu.nn.network import log_odds
 
 CPU_EDGES = 400_000
 """Edges in a batch on a CPU: enough to spread the cost of a call, few enough to stay in the cache."""
@@ -22,11 +22,12 @@ _GPU_BYTES_PER_EDGE = 400  # the search's candidates and the layers' tensors at 
 _GPU_SHARE = 0.2  # of the free memory, so that several workers can share a card
 _GPU_MAX_EDGES = 50_000_000
 _EVENT_AREA = 8 * 2 * math.pi
+_TOO_DENSE = re.compile(TOO_DENSE.format(r"\d+", r"\d+"))
 
 
 def check_device(name: str) -> None:
-    kind, _, index = name.partition(":")
-    if name not in ("auto", "cpu") and not (kind == "cuda" and (index.isdigit() or name == kind)):
+    backend, _, index = name.partition(":")
+    if name not in ("auto", "cpu") and not (backend == "cuda" and (index.isdigit() or name == backend)):
         raise UserError(f"Unknown device {name!r}. Choose auto, cpu, cuda or cuda:N.")
 
 
@@ -45,27 +46,38 @@ def describe(device: torch.device) -> str:
     return "cpu" if device.type == "cpu" else f"cuda ({torch.cuda.get_device_name(device)})"
 
 
-def make_batch(columns: Iterable[Array], offsets: Array, tracker_eta: Array) -> Batch:
-    """Wrap the per-particle columns of `Batch`, from `pt` to `puppi`, without copying them."""
-    event = np.repeat(np.arange(len(tracker_eta), dtype=np.int32), np.diff(offsets))
-    arrays = (*columns, event, offsets.astype(np.int32), tracker_eta.astype(np.float32))
-    return Batch(*(torch.from_numpy(np.require(array, requirements=["C", "W"])) for array in arrays))
+def make_batch(columns: Mapping[str, Array], offsets: Array, tracker_eta: Array) -> Batch:
+    """Wrap flat columns, `pt`, `eta`, `phi` and `label` among them, without copying them."""
+
+    def tensor(array: Array) -> torch.Tensor:
+        return torch.from_numpy(np.require(array, requirements=["C", "W"]))
+
+    tensors = {name: tensor(values) for name, values in columns.items()}
+    pt, eta, phi, label = (tensors.pop(name) for name in ("pt", "eta", "phi", "label"))
+    event = tensor(np.repeat(np.arange(len(tracker_eta), dtype=np.int32), np.diff(offsets)))
+    return Batch(pt, eta, phi, label, tensors, event, tensor(offsets).int(), tensor(tracker_eta).float())
 
 
 def part(batch: Batch, start: int, stop: int, device: torch.device) -> Batch:
     """A range of the batch's events, on `device`."""
     offsets = batch.offsets[start : stop + 1]
-    first, last = int(offsets[0]), int(offsets[-1])
-    *columns, event = (column[first:last].to(device) for column in batch[:-2])
-    return Batch._make(
-        [*columns, event - start, (offsets - first).to(device), batch.tracker_eta[start:stop].to(device)]
+    span = slice(int(offsets[0]), int(offsets[-1]))
+    return Batch(
+        pt=batch.pt[span].to(device),
+        eta=batch.eta[span].to(device),
+        phi=batch.phi[span].to(device),
+        label=batch.label[span].to(device),
+        columns={name: values[span].to(device) for name, values in batch.columns.items()},
+        event=batch.event[span].to(device) - start,
+        offsets=(offsets - span.start).to(device),
+        tracker_eta=batch.tracker_eta[start:stop].to(device),
     )
 
 
 def edge_estimates(network: Any, batch: Batch) -> Array:
     """About how much each event costs, in edges, were its particles spread evenly."""
     counts = np.diff(batch.offsets.numpy()).astype(np.float64)
-    return 1000 + counts * (4 + counts * math.pi * min(network.radii) ** 2 / _EVENT_AREA)
+    return 1000 + counts * (4 + counts * math.pi * min(network.search.radii) ** 2 / _EVENT_AREA)
 
 
 def predict(model: Model, batch: Batch, device: torch.device) -> Array:
@@ -92,9 +104,11 @@ def _halving(network: Any, batch: Batch, start: int, stop: int, device: torch.de
     """Weigh a range of events; if they are too much at once, weigh each half."""
     try:
         return _weigh(network, part(batch, start, stop, device))
-    except (RuntimeError, UserError) as error:
-        # TorchScript hands on torch.OutOfMemoryError as a plain RuntimeError.
-        if stop - start == 1 or not (isinstance(error, UserError) or "out of memory" in str(error)):
+    except (RuntimeError, torch.jit.Error) as error:  # TorchScript hands on only the text of an error
+        too_dense = _TOO_DENSE.search(str(error))
+        if too_dense and stop - start == 1:
+            raise InputError(too_dense[0]) from error
+        if stop - start == 1 or not (too_dense or "out of memory" in str(error)):
             raise
     torch.cuda.empty_cache()  # outside the handler, whose traceback holds the tensors
     middle = (start + stop) // 2
@@ -105,4 +119,4 @@ def _weigh(network: Any, batch: Batch) -> Array:
     queries = torch.nonzero((batch.label == UNLABELLED) & (batch.pt > 0)).squeeze(1).int()
     if not len(queries):
         return np.empty(0, np.float32)
-    return network.weigh(batch, queries, log_odds(network, batch, queries)).cpu().numpy()
+    return network.weights(batch, queries).cpu().numpy()

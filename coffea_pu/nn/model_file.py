@@ -1,8 +1,8 @@
-"""A model as one `.safetensors` file: weights, architecture, feature definitions and how it was trained."""
+"""A model as one `.safetensors` file: weights, architecture, named features and how it was trained."""
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,38 +11,18 @@ from typing import Any
 import safetensors.torch
 import torch
 
+from coffea_pu import __version__
 from coffea_pu.errors import UserError
-from coffea_pu.nn.context import Context
-from coffea_pu.nn.message_passing import TwoLayers
+from coffea_pu.nn import version_1
+from coffea_pu.nn.architectures import KINDS, build
+from coffea_pu.nn.features import FEATURES
 from coffea_pu.nn.network import Network
 from coffea_pu.storage import atomic
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BUNDLED = Path(__file__).parents[1] / "models"
 _KEY = "coffea_pu"
 _MAX_BYTES = 100_000_000
-_KINDS: dict[str, Callable[..., Network]] = {"two_layers": TwoLayers, "context": Context}
-
-_SLIDES = {"kind": "two_layers", "radius": 0.8, "width": 20, "mean": True, "extra_features": True}
-ARCHITECTURES: dict[str, dict[str, Any]] = {
-    "default": {"kind": "context", "radii": [0.8, 0.3, 0.12], "hard_pt": 1.5, "gates": 16, "width": 32},
-    "paper": {
-        "kind": "two_layers",
-        "layer": "gated",
-        "radius": 0.4,
-        "width": 20,
-        "mean": False,
-        "extra_features": False,
-    },
-    "slides": _SLIDES | {"layer": "gated"},
-    "graphsage": _SLIDES | {"layer": "sage"},
-}
-
-
-def build(architecture: Mapping[str, Any]) -> Network:
-    """A network with fresh weights."""
-    settings = dict(architecture)
-    return _KINDS[settings.pop("kind")](**settings)
 
 
 @dataclass(frozen=True)
@@ -51,12 +31,18 @@ class Model:
 
     data: bytes = field(repr=False)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Unpickling a user's class or feature imports its module, which registers it on a worker.
+        computes = [FEATURES[name].compute for name in self.architecture.get("features", [])]
+        return _arrived, (self.data, KINDS[self.architecture["kind"]], computes)
+
     @classmethod
     def of(cls, network: Network, architecture: Mapping[str, Any], training: Mapping[str, Any]) -> "Model":
         about = {
             "format_version": FORMAT_VERSION,
+            "package_version": __version__,
             "architecture": architecture,
-            "features": network.features,
+            "features": _declared(network),
             "training": training,
         }
         tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in network.state_dict().items()}
@@ -77,6 +63,8 @@ class Model:
             if version <= FORMAT_VERSION:
                 model.network()
                 return model
+        except UserError as error:
+            raise UserError(f"{name}: {error}") from error
         except Exception as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).splitlines()[0]
             raise UserError(
@@ -95,10 +83,24 @@ class Model:
 
     @cached_property
     def about(self) -> dict[str, Any]:
-        """The format version, `architecture`, `features` and `training`."""
+        """As stored: `format_version`, `package_version` (from format 2), `architecture`, `features` and `training`."""
         safetensors.torch.load(self.data)  # checks the layout; the library gives metadata only for a path
         header = json.loads(self.data[8 : 8 + int.from_bytes(self.data[:8], "little")])
         return json.loads(header["__metadata__"][_KEY])
+
+    @property
+    def version_1(self) -> bool:
+        return self.about["format_version"] == 1
+
+    @property
+    def architecture(self) -> dict[str, Any]:
+        stored = self.about["architecture"]
+        return version_1.architecture(stored) if self.version_1 else stored
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """What the network needs in `batch.columns`."""
+        return self.network().columns
 
     def network(self) -> Network:
         """The network in eager PyTorch."""
@@ -106,8 +108,19 @@ class Model:
         if not all(tensor.dtype == torch.float32 and tensor.isfinite().all() for tensor in tensors.values()):
             raise ValueError("its weights are not finite float32 numbers")
         with torch.device("meta"):  # allocates nothing, whatever sizes the file claims
-            network = build(self.about["architecture"])
-        if network.features != self.about["features"]:
+            network = build(self.architecture)
+        if self.version_1:
+            tensors = {version_1.tensor_name(name): tensor for name, tensor in tensors.items()}
+        elif _declared(network) != self.about["features"]:
             raise ValueError("its features are not those of its architecture")
         network.load_state_dict(tensors, assign=True)
         return network
+
+
+def _declared(network: Network) -> dict[str, list[str]]:
+    """Each feature's columns."""
+    return {name: list(FEATURES[name].columns) for name in network.features.names}
+
+
+def _arrived(data: bytes, *definitions: Any) -> Model:
+    return Model(data)

@@ -1,52 +1,58 @@
 """What every architecture provides."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
 from coffea_pu.labels import LV, PU, UNLABELLED
-from coffea_pu.nn.graph import Batch, Graph, connect
+from coffea_pu.nn.features import FEATURES, Features
+from coffea_pu.nn.graph import Batch
+from coffea_pu.nn.search import Search
+
+_IN_EVERY_BATCH = ("pt", "eta", "phi", "label")
 
 
 class Network(nn.Module):
-    """A network gives the log odds that each queried particle comes from the leading vertex."""
+    """The base of an architecture. A subclass gives `forward`: the logits of the queried particles.
+
+    Args:
+        features: The names of its features. `self.features(batch)` gives their values, one tensor each.
+        radii: How far a source of each tier reaches in `self.search(batch, tier, targets)`.
+
+    Attributes:
+        objectives: The ways in which `train` can teach it.
+
+    Example:
+        >>> class Linear(pu.extend.Network):
+        ...     def __init__(self, features):
+        ...         super().__init__(features)
+        ...         self.output = torch.nn.Linear(len(features), 1)
+        ...     def forward(self, batch: pu.extend.Batch, queries: torch.Tensor) -> torch.Tensor:
+        ...         return self.output(torch.stack(self.features(batch), 1)[queries])[:, 0]
+        >>> Linear(["log_pt", "is_photon"]).columns
+        ['pdgId']
+    """
 
     # TorchScript sees a module's constants, but not Python's globals.
     __constants__ = ("PU", "LV", "UNLABELLED")
     PU, LV, UNLABELLED = PU, LV, UNLABELLED
+    objectives: tuple[str, ...] = ("masking", "origin")
 
-    def __init__(self, radii: list[float], features: list[str]) -> None:
+    def __init__(self, features: Sequence[str], radii: Sequence[float] = (0.4,)) -> None:
         super().__init__()
-        if not all(0.01 <= radius <= 2 for radius in radii):
-            raise ValueError(f"radii must lie between 0.01 and 2, got {radii}")
-        self.radii = [float(radius) for radius in radii]
-        """How far a source of each tier reaches."""
-        self.features = features
-        """The definition of each input, as stored in the model file."""
-        self.needs_puppi = needs_puppi(features)
+        self.features, self.search = Features(features), Search(radii)
+        read = {column for name in features for column in FEATURES[name].columns}
+        self.columns = sorted(read.difference(_IN_EVERY_BATCH))
+        """What it needs in `batch.columns`."""
 
-    @torch.jit.export
-    def plan(self, batch: Batch, queries: Tensor) -> tuple[Tensor, Tensor]:
-        """Each particle's tier as a source, and the particles that need their neighbours, the queries first."""
-        raise NotImplementedError
-
-    def forward(self, batch: Batch, graph: Graph, count: int) -> Tensor:
-        """The log odds of the graph's first `count` targets."""
+    def forward(self, batch: Batch, queries: Tensor) -> Tensor:
+        """The log odds that each of the particles at `queries` comes from the leading vertex."""
         raise NotImplementedError
 
     @torch.jit.export
-    def weigh(self, batch: Batch, queries: Tensor, log_odds: Tensor) -> Tensor:
-        """The queries' weights."""
-        return torch.sigmoid(log_odds)
-
-
-def needs_puppi(features: list[str]) -> bool:
-    return any(feature.startswith("PUPPI") for feature in features)
-
-
-def log_odds(network: Network, batch: Batch, queries: Tensor) -> Tensor:
-    """Build the graph that `network` needs for these particles, and run it."""
-    tier, targets = network.plan(batch, queries)
-    return network(batch, connect(batch, tier, network.radii, targets), len(queries))
+    def weights(self, batch: Batch, queries: Tensor) -> Tensor:
+        return torch.sigmoid(self.forward(batch, queries))
 
 
 def perceptron(*widths: int) -> nn.Sequential:

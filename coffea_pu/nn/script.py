@@ -1,4 +1,4 @@
-"""All use of TorchScript, which is deprecated upstream."""
+"""Compiling and saving with TorchScript, which is deprecated upstream."""
 
 import threading
 import warnings
@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from coffea_pu.nn.edge_kernels import EdgeKernels
 from coffea_pu.nn.model_file import Model
+from coffea_pu.nn.native import place
 
 _COMPILED: dict[tuple[str, torch.device], Any] = {}
 _LOCK = threading.Lock()
@@ -27,10 +27,8 @@ def compiled(model: Model, device: torch.device) -> Any:
     """The model's network in TorchScript, compiled once in a process."""
     key = (model.sha256, device)
     if key not in _COMPILED:
-        network = model.network().to(device).eval().requires_grad_(False)
-        for module in network.modules():
-            if isinstance(module, EdgeKernels):
-                module.native = device.type == "cpu"
+        network = model.network()
+        place(network, device, training=False)
         with _without_deprecation():
             _COMPILED[key] = torch.jit.script(network)
     return _COMPILED[key]

@@ -8,10 +8,11 @@ import hist
 import numpy as np
 from hist import axis
 
-from coffea_pu.events import Array, Events, wrap_phi
+from coffea_pu.events import Events
+from coffea_pu.particles import Array, wrap_phi
 from coffea_pu.physics import matching
 from coffea_pu.physics.jets import Clustering, Jets
-from coffea_pu.physics.met import along_and_across, missing
+from coffea_pu.physics.met import missing, parallel_and_perpendicular
 
 JET_PT = 20.0
 """The pT from which a jet enters the distributions."""
@@ -45,6 +46,18 @@ _AGAINST = {
     "pt": axis.Variable([20, 35, 50, 70, 100, 150, 250, 500, 1000, 4000], name="pt", label="True jet $p_T$ [GeV]"),
     "eta": axis.Variable([0, 0.6, 1.2, 1.8, 2.4, 3.0, 3.6], name="eta", label=r"True jet $|\eta|$"),
 }
+_GROUP = axis.Integer(0, 24, name="group", label="Group of events", underflow=False, overflow=False)
+_PAIRED = _logarithmic(240, 1 / 4, 4, "response", "Reconstructed / true")
+_EVERY_JET = (
+    axis.Variable([20, 30, 50, 100, 250, 4000], name="pt", label="True jet $p_T$ [GeV]", underflow=False),
+    axis.Variable([0, 1.5, 2.5, 3, 4, 5], name="eta", label=r"True jet $|\eta|$", underflow=False),
+    # From below 0, where the jets that were not found lie; finest near 1.
+    axis.Variable(
+        _portable(np.r_[-1e-6, 1e-6, np.linspace(0.04, 0.68, 17), np.linspace(0.7, 1.3, 61), np.linspace(1.35, 4, 54)]),
+        name="response",
+        label="Jet $p_T$, reconstructed / true",
+    ),
+)
 _JET_QUANTITIES = {"pt": "Jet $p_T$", "mass": "Jet mass"}
 
 AXES: dict[str, tuple[Any, ...]] = {
@@ -52,9 +65,11 @@ AXES: dict[str, tuple[Any, ...]] = {
     "met_response": (_response(r"$p_T^\mathrm{miss}$"),),
     "met_response_vs_vertices": (_AGAINST["vertices"], _response(r"$p_T^\mathrm{miss}$", 640)),
     "met_along": (
-        axis.Regular(1600, -200, 200, name="along", label=r"$p_T^\mathrm{miss}$ error along the truth [GeV]"),
+        axis.Regular(1600, -200, 200, name="along", label=r"$p_T^\mathrm{miss}$ error parallel to the truth [GeV]"),
     ),
-    "met_across": (axis.Regular(1600, -200, 200, name="across", label=r"$p_T^\mathrm{miss}$ across the truth [GeV]"),),
+    "met_across": (
+        axis.Regular(1600, -200, 200, name="across", label=r"$p_T^\mathrm{miss}$ perpendicular to the truth [GeV]"),
+    ),
     "jet_count": (axis.Integer(0, 100, name="jets", label="Jets above 20 GeV"),),
     "jet_pt": (_logarithmic(300, JET_PT, 1000 * JET_PT, "pt", "Leading jet $p_T$ [GeV]"),),
     "jet_mass": (_logarithmic(400, 0.5, 5000, "mass", "Leading jet mass [GeV]"),),
@@ -67,6 +82,10 @@ AXES: dict[str, tuple[Any, ...]] = {
         for name, label in _JET_QUANTITIES.items()
         for variable, against in _AGAINST.items()
     },
+    "jet_every": _EVERY_JET,
+    # The same responses by group of events. Resampling the groups gives the error on a difference between methods.
+    **dict.fromkeys(("met_groups", "jet_pt_groups", "jet_mass_groups"), (_GROUP, _PAIRED)),
+    "jet_every_groups": (_GROUP, _EVERY_JET[-1]),
     # Most weights are small, so these bins are finest near 0.
     "roc": (_ORIGIN, axis.Variable(_portable(np.linspace(0, 1.000001, 1001) ** 2), name="score", label="Weight")),
     "weight_vs_pt": (_ORIGIN, _logarithmic(40, 0.1, 1000, "pt", "$p_T$ of a neutral particle [GeV]"), _WEIGHT),
@@ -90,6 +109,8 @@ class Truth:
         assert events.flat_truth is not None
         clustering = Clustering(events.flat_truth)
         self.met = missing(events.flat_truth)
+        # From the event's own content, so that it does not depend on the chunks.
+        self.group = (events.flat.total(events.flat.pt) * 1000).astype(np.int64) % _GROUP.size
         self.jets = {radius: clustering.jets(radius, matching.PARTNER_PT) for radius in radii}
         self.scored = {radius: matching.scored_jets(self.jets[radius], events.tracker_eta, radius) for radius in radii}
 
@@ -115,9 +136,9 @@ class Book:
         else:  # so that the method is on the axis all the same
             self.hists[name].fill(*labels, *(value if isinstance(value, str) else 0 for value in values), weight=0)
 
-    def method(self, method: str, weights: Array, truth: Truth | None) -> None:
-        """The MET and the jets that these flat weights give."""
-        self.met(method, missing(self._events.flat, weights), truth)
+    def method(self, method: str, weights: Array, met_weights: Array, truth: Truth | None) -> None:
+        """The jets and the MET that these flat weights give."""
+        self.met(method, missing(self._events.flat, met_weights), truth)
         if self._radii:
             clustering = Clustering(self._events.flat, weights)
             for radius in self._radii:
@@ -131,11 +152,12 @@ class Book:
         true_size = np.hypot(*truth.met.T)
         scored = true_size > SCORED_MET
         response, weight = size[scored] / true_size[scored], self._weight[scored]
-        along, across = along_and_across((met - truth.met)[scored], truth.met[scored])
+        parallel, perpendicular = parallel_and_perpendicular((met - truth.met)[scored], truth.met[scored])
         self._fill("met_response", method, None, response, weight=weight)
         self._fill("met_response_vs_vertices", method, None, self._events.n_vertices[scored], response, weight=weight)
-        self._fill("met_along", method, None, along, weight=weight)
-        self._fill("met_across", method, None, across, weight=weight)
+        self._fill("met_groups", method, None, truth.group[scored], response, weight=weight)
+        self._fill("met_along", method, None, parallel, weight=weight)
+        self._fill("met_across", method, None, perpendicular, weight=weight)
 
     def jets(self, method: str, radius: float, jets: Jets, truth: Truth | None) -> None:
         hard = jets.pt > JET_PT
@@ -147,13 +169,15 @@ class Book:
                 f"jet_{name}", method, radius, getattr(jets, name)[first], weight=self._weight[jets.event[first]]
             )
         if truth is not None:
-            self._responses(method, radius, jets, truth.jets[radius], truth.scored[radius])
+            self._responses(method, radius, jets, truth)
+            self._every_jet(method, radius, jets, truth)
             self._found_and_fake(method, radius, jets, truth.jets[radius])
 
     def _per_event(self, event: Array) -> Array:
         return np.bincount(event, minlength=len(self._events))
 
-    def _responses(self, method: str, radius: float, jets: Jets, true: Jets, scored: Array) -> None:
+    def _responses(self, method: str, radius: float, jets: Jets, truth: Truth) -> None:
+        true, scored = truth.jets[radius], truth.scored[radius]
         match = matching.nearest(true, scored, jets, matching.SCORED_DELTA_R)
         scored, match = scored[match >= 0], match[match >= 0]
         event = true.event[scored]
@@ -161,8 +185,17 @@ class Book:
         for name in _JET_QUANTITIES:
             response, weight = getattr(jets, name)[match] / getattr(true, name)[scored], self._weight[event]
             self._fill(f"jet_{name}_response", method, radius, response, weight=weight)
+            self._fill(f"jet_{name}_groups", method, radius, truth.group[event], response, weight=weight)
             for variable, values in against.items():
                 self._fill(f"jet_{name}_response_vs_{variable}", method, radius, values, response, weight=weight)
+
+    def _every_jet(self, method: str, radius: float, jets: Jets, truth: Truth) -> None:
+        true = truth.jets[radius]
+        index = np.flatnonzero(true.pt > JET_PT)
+        response, pt, event = matching.response(true, index, jets, radius / 2), true.pt[index], true.event[index]
+        self._fill("jet_every", method, radius, pt, np.abs(true.eta[index]), response, weight=self._weight[event])
+        event, response = event[pt > matching.COUNTED_PT], response[pt > matching.COUNTED_PT]
+        self._fill("jet_every_groups", method, radius, truth.group[event], response, weight=self._weight[event])
 
     def _found_and_fake(self, method: str, radius: float, jets: Jets, true: Jets) -> None:
         wanted, found = matching.partnered(true, jets)

@@ -7,7 +7,9 @@ import fastjet
 import numpy as np
 
 from coffea_pu.errors import UserError
-from coffea_pu.events import Array, Events, Particles, momenta
+from coffea_pu.events import Events
+from coffea_pu.formats import as_events
+from coffea_pu.particles import Array, Particles, momenta
 
 DEFAULT_RADIUS = 0.7
 _MIN_PT = 1e-6  # fastjet is a thousand times slower on four-vectors that are zero, or nearly
@@ -80,7 +82,7 @@ class Clustering:
 
 
 def jets(
-    events: Events,
+    events: Events | ak.Array,
     weights: ak.Array,
     radius: float = DEFAULT_RADIUS,
     *,
@@ -89,9 +91,22 @@ def jets(
 ) -> ak.Array:
     """Anti-kt jets of the particles' four-vectors times `weights`, by falling pT, with `vector`'s behaviours.
 
-    With `constituents`, each jet also has `constituents` (the rescaled four-vectors) and `constituent_index` (their
-    places in `events.particles`). Jets are not calibrated.
+    Jets are not calibrated.
+
+    Args:
+        events: The event record, or NanoEvents.
+        weights: One for each particle, as a method gives them.
+        radius: The anti-kt radius.
+        min_pt: The least pT of a jet.
+        constituents: Give each jet its `constituents` (the rescaled four-vectors) and their `constituent_index` (their
+            places in `events.particles`).
+
+    Example:
+        >>> jets = pu.jets(events, pu.GNN()(events), radius=0.4, min_pt=20)
+        >>> bool(ak.all(jets.pt >= 20))
+        True
     """
+    events = as_events(events)
     clustering = Clustering(events.flat, events.flat_weights(weights))
     extra = {}
     if constituents:

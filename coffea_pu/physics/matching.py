@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from coffea_pu.events import Array
 from coffea_pu.jit import kernel
+from coffea_pu.particles import Array
 from coffea_pu.physics.jets import Jets
 
 SCORED_PT, SCORED_MASS, SCORED_DELTA_R = 20.0, 1.0, 0.1
@@ -24,23 +24,28 @@ def scored_jets(truth: Jets, tracker_eta: Array, radius: float) -> Array:
     return index[(truth.pt[index] > SCORED_PT) & (truth.mass[index] > SCORED_MASS)]
 
 
-def nearest(jets: Jets, index: Array, others: Jets, delta_r: float, min_pt: float = 0.0) -> Array:
-    """For the `jets` at `index`, the nearest of `others` above `min_pt` and within `delta_r`, or −1."""
-    own = (jets.event[index], jets.eta[index], jets.phi[index])
-    return _nearest(*own, others.offsets, others.pt, others.eta, others.phi, delta_r, min_pt)
+def nearest(jets: Jets, index: Array, candidates: Jets, delta_r: float, min_pt: float = 0.0) -> Array:
+    """For the `jets` at `index`, the nearest of `candidates` above `min_pt` and within `delta_r`, or −1."""
+    axes = (jets.event[index], jets.eta[index], jets.phi[index])
+    return _nearest(*axes, candidates.offsets, candidates.pt, candidates.eta, candidates.phi, delta_r, min_pt)
 
 
-def partnered(jets: Jets, others: Jets) -> tuple[Array, Array]:
-    """The indices of the `jets` above 30 GeV, and whether each has one of `others` above 10 GeV within 0.35."""
+def response(true: Jets, index: Array, jets: Jets, delta_r: float) -> Array:
+    """The pT response of the `true` jets at `index`; 0 where no jet lies within `delta_r`."""
+    return np.append(jets.pt, 0)[nearest(true, index, jets, delta_r)] / true.pt[index]
+
+
+def partnered(jets: Jets, candidates: Jets) -> tuple[Array, Array]:
+    """The indices of the `jets` above 30 GeV, and whether each has one of `candidates` above 10 GeV within 0.35."""
     index = np.flatnonzero(jets.pt > COUNTED_PT)
-    return index, nearest(jets, index, others, PARTNER_DELTA_R, PARTNER_PT) >= 0
+    return index, nearest(jets, index, candidates, PARTNER_DELTA_R, PARTNER_PT) >= 0
 
 
 @kernel
 def _nearest(
     event: Array,
-    own_eta: Array,
-    own_phi: Array,
+    axis_eta: Array,
+    axis_phi: Array,
     offsets: Array,
     pt: Array,
     eta: Array,
@@ -54,7 +59,7 @@ def _nearest(
         for j in range(offsets[event[i]], offsets[event[i] + 1]):
             if pt[j] <= cut:
                 break
-            distance = math.hypot(eta[j] - own_eta[i], math.pi - abs(math.pi - abs(phi[j] - own_phi[i])))
+            distance = math.hypot(eta[j] - axis_eta[i], math.pi - abs(math.pi - abs(phi[j] - axis_phi[i])))
             if distance < best:
                 best, found[i] = distance, j
     return found

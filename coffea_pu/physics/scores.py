@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 import hist
 import numpy as np
 
-from coffea_pu.events import Array
+from coffea_pu.particles import Array
 
 LEVELS = np.array([0.16, 0.5, 0.84])
 MIN_ENTRIES = 3
+PAIRED = ("met", "jet_pt", "jet_mass", "jet_every")
+_MIN_GROUPS, _RESAMPLES = 10, 200
 
 
 class Value(NamedTuple):
-    """A figure and its statistical error."""
+    """A score and its statistical error."""
 
     value: float
     error: float
@@ -43,11 +45,13 @@ def entries(histogram: hist.Hist) -> float:
 
 def quantiles(histogram: hist.Hist, levels: Array) -> Array:
     """Quantiles of a one-dimensional histogram, linear within a bin; NaN where they lie outside the axis."""
-    counts = histogram.values(flow=True)
+    return _quantiles(histogram.values(flow=True), histogram.axes[0].edges, levels)
+
+
+def _quantiles(counts: Array, edges: Array, levels: Array) -> Array:
     if counts.sum() <= 0:
         return np.full(np.shape(levels), np.nan)
     below = np.maximum.accumulate(np.cumsum(counts)[:-1]) / counts.sum()  # negative weights can make the sum dip
-    edges = histogram.axes[0].edges
     upper = np.clip(np.searchsorted(below, levels), 1, len(edges) - 1)
     step = np.maximum(below[upper] - below[upper - 1], 1e-300)
     found = edges[upper - 1] + np.clip(levels - below[upper - 1], 0, step) / step * np.diff(edges)[upper - 1]
@@ -77,7 +81,18 @@ def quantile(histogram: hist.Hist, level: float) -> Value:
 
 
 def median_and_width(histogram: hist.Hist, relative: bool = False) -> tuple[Value, Value]:
-    """The median, and half the central 68% interval; if `relative`, divided by the median."""
+    """The median, and half the central 68% interval, each as a `value` with its `error`.
+
+    Args:
+        histogram: One-dimensional, with weighted storage.
+        relative: Divide the width by the median.
+
+    Example:
+        >>> import hist
+        >>> flat = hist.Hist.new.Reg(100, 0, 1).Weight().fill([n / 1000 for n in range(1000)])
+        >>> [round(score.value, 2) for score in pu.median_and_width(flat)]
+        [0.5, 0.34]
+    """
     if entries(histogram) < MIN_ENTRIES:
         return UNKNOWN, UNKNOWN
     low, median, high = _resampled(histogram, LEVELS).T
@@ -88,6 +103,55 @@ def bias_and_resolution(response: hist.Hist) -> tuple[Value, Value]:
     """Median − 1, and the width over the median, so that shrinking all weights gains nothing."""
     median, resolution = median_and_width(response, relative=True)
     return Value(median.value - 1, median.error), resolution
+
+
+def gain(ours: hist.Hist, rival: hist.Hist) -> Value:
+    """1 − our resolution over the rival's, from two `…_groups` histograms of the same events.
+
+    The error is the scatter when the groups of events are resampled, together for both.
+    """
+    tables, edges = [histogram.values(flow=True) for histogram in (ours, rival)], ours.axes[1].edges
+    filled = np.flatnonzero(tables[0].any(axis=1) | tables[1].any(axis=1))
+    if len(filled) < _MIN_GROUPS:
+        return UNKNOWN
+    draws = np.random.default_rng(0).multinomial(len(filled), np.full(len(filled), 1 / len(filled)), _RESAMPLES)
+    draws[0] = 1
+    resolutions = []
+    for table in tables:
+        low, median, high = np.transpose([_quantiles(counts, edges, LEVELS) for counts in draws @ table[filled]])
+        resolutions.append((high - low) / np.where(median > 0.01, median, np.nan))
+    return _value(1 - resolutions[0] / resolutions[1])
+
+
+def gains(
+    hists: Mapping[str, Any], method: str, rival: str, dataset: str | None = None, radius: str | None = None
+) -> dict[str, Value]:
+    """One method's gains in resolution over another, as far as these histograms give them."""
+    found = {}
+    for name in (name for name in PAIRED if f"{name}_groups" in hists):
+        ours, theirs = (pick(hists[f"{name}_groups"], each, dataset, radius) for each in (method, rival))
+        if ours is not None and theirs is not None:
+            found[f"{name}_gain"] = gain(ours, theirs)
+    return {name: score for name, score in found.items() if math.isfinite(score.value)}
+
+
+def plain(scores: Mapping[str, Value]) -> dict[str, Any]:
+    """With `<name>_error` beside each, and six digits, so that the order in which chunks were added leaves no trace."""
+    return {
+        name + suffix: float(f"{number:.6g}")
+        for name, score in scores.items()
+        for suffix, number in zip(("", "_error"), score, strict=True)
+    }
+
+
+def format_score(scores: Mapping[str, Any], name: str) -> str:
+    """A score with its error, to the precision that the error allows."""
+    if name not in scores:
+        return "–"
+    error = scores[f"{name}_error"]
+    digits = 0 if error >= 3 else 1 if error >= 0.3 else 2 if error >= 0.03 else 3 if error >= 0.001 or not error else 4
+    value = f"{scores[name]:{'+' if name.endswith(('bias', 'gain')) else ''}.{digits}f}"
+    return f"{value} ± {error:.{digits}f}" if error else value  # entries that all agree give no estimate of it
 
 
 def mean(histogram: hist.Hist) -> Value:
@@ -119,32 +183,37 @@ def auc(histogram: hist.Hist) -> Value:
     return Value(area, math.sqrt(max(variance, 0)))
 
 
-def figures(
+def of_method(
     hists: Mapping[str, Any], method: str, dataset: str | None = None, radius: str | None = None
 ) -> dict[str, Value]:
-    """Every figure that these histograms give for one method. Those that they cannot give are left out."""
+    """Every score that these histograms give for one method. Those that they cannot give are left out."""
     picked = {
         name: pick(histogram, method, dataset, radius)
         for name, histogram in hists.items()
-        if isinstance(histogram, hist.Hist) and "_vs_" not in name
+        if isinstance(histogram, hist.Hist) and "_vs_" not in name and not name.endswith("_groups")
     }
-    own = {name: histogram for name, histogram in picked.items() if histogram is not None}
+    filled = {name: histogram for name, histogram in picked.items() if histogram is not None}
     found = {}
-    if "roc" in own:
-        found["auc"] = auc(own["roc"])
+    if "roc" in filled:
+        found["auc"] = auc(filled["roc"])
     for name in ("met", "jet_pt", "jet_mass"):
-        if f"{name}_response" in own:
-            found[f"{name}_bias"], found[f"{name}_resolution"] = bias_and_resolution(own[f"{name}_response"])
-        if name in own:
-            found[f"{name}_median"] = quantile(own[name], 0.5)
-    if "met" in own:
-        found["met_99th_percentile"] = quantile(own["met"], 0.99)
+        if f"{name}_response" in filled:
+            found[f"{name}_bias"], found[f"{name}_resolution"] = bias_and_resolution(filled[f"{name}_response"])
+        if name in filled:
+            found[f"{name}_median"] = quantile(filled[name], 0.5)
+    if "met" in filled:
+        found["met_99th_percentile"] = quantile(filled["met"], 0.99)
     for name in ("met_along", "met_across"):
-        if name in own:
-            found[f"{name}_median"], found[f"{name}_width"] = median_and_width(own[name])
-    if "jet_count" in own:
-        found["jets_per_event"] = mean(own["jet_count"])
-    for region in ("central", "forward") if "jet_found" in own else ():
-        found[f"{region}_efficiency"] = mean(own["jet_found"][{"region": region}])
-        found[f"{region}_fakes"] = mean(own["jet_fakes"][{"region": region}])
-    return {name: figure for name, figure in found.items() if math.isfinite(figure.value)}
+        if name in filled:
+            found[f"{name}_median"], found[f"{name}_width"] = median_and_width(filled[name])
+    if "jet_count" in filled:
+        found["jets_per_event"] = mean(filled["jet_count"])
+    for region in ("central", "forward") if "jet_found" in filled else ():
+        found[f"{region}_efficiency"] = mean(filled["jet_found"][{"region": region}])
+        found[f"{region}_fakes"] = mean(filled["jet_fakes"][{"region": region}])
+    for region, eta in (("central", slice(0, 2.5j, sum)), ("forward", slice(2.5j, None, sum))):
+        if "jet_every" in filled:
+            bias, resolution = bias_and_resolution(filled["jet_every"][30j::sum, eta, :])
+            found[f"{region}_jets_bias"] = bias
+            found[f"{region}_jets_resolution"] = resolution if bias.value > -0.9 else UNKNOWN
+    return {name: score for name, score in found.items() if math.isfinite(score.value)}

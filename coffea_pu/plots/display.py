@@ -15,7 +15,18 @@ from coffea_pu.plots.style import axes, style
 def event_display(
     events: Events, weights: ak.Array | None = None, ax: Axes | None = None, *, index: int = 0, min_pt: float = 0.1
 ) -> list[Artist]:
-    """Event `index`, with marker areas that follow the weighted pT. Without `weights`, its truth particles."""
+    """One event in η and φ, with marker areas that follow the weighted pT.
+
+    Args:
+        events: The event record.
+        weights: A method's weights; None shows the truth particles.
+        ax: The axes to draw on; by default new ones.
+        index: The event's number.
+        min_pt: The least weighted pT that is shown.
+
+    Example:
+        >>> artists = pu.plots.event_display(events, pu.GNN()(events), index=2)
+    """
     ax, event = axes(ax), events[index]
     flat = event.flat_truth if weights is None else event.flat
     if flat is None:
@@ -23,14 +34,14 @@ def event_display(
     if weights is None:
         pt, groups = flat.pt, {"LV charged": flat.charge != 0, "LV neutral": flat.charge == 0}
     else:
-        pt, other = flat.pt * event.flat_weights(weights[[index]]), event.label == UNLABELLED
+        pt, unlabelled = flat.pt * event.flat_weights(weights[[index]]), event.label == UNLABELLED
         groups = {"LV charged": event.label == LV, "PU charged": event.label == PU}
         if event.hard_fraction is None:
-            groups["Neutral"] = other
+            groups["Neutral"] = unlabelled
         else:
             groups |= {
-                "LV neutral": other & (event.hard_fraction > 0.5),
-                "PU neutral": other & (event.hard_fraction <= 0.5),
+                "LV neutral": unlabelled & (event.hard_fraction > 0.5),
+                "PU neutral": unlabelled & (event.hard_fraction <= 0.5),
             }
     colours = {"LV charged": "#1b7837", "LV neutral": "#762a83", "Neutral": "#762a83", "PU neutral": "#e08214"}
     artists: list[Artist] = []

@@ -1,7 +1,4 @@
-"""One function a figure. Each takes the processor's histograms and an `ax`, and returns its artists.
-
-`dataset` picks one dataset instead of their sum, and `radius` a jet radius other than the first.
-"""
+"""One function a figure. Each takes the processor's histograms and an `ax`, and returns its artists."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from coffea_pu.events import Array
+from coffea_pu.particles import Array
 from coffea_pu.physics import scores
 from coffea_pu.physics.histograms import radius_label
 from coffea_pu.plots.style import axes, colours, style, text
@@ -32,9 +29,9 @@ def _curves(
     """Each method's histogram with its line's look; the references come last, dashed."""
     for source, line in ((histogram, "-"), (reference, "--")):
         for name, colour in colours([] if source is None else list(source.axes["method"])).items():
-            own = scores.pick(source, name, dataset, None if radius is None else radius_label(radius))
-            if own is not None and own.values().any() and (source is reference or methods is None or name in methods):
-                yield own, {"label": text(name), "color": colour, "linestyle": line, "linewidth": 1.6}
+            part = scores.pick(source, name, dataset, None if radius is None else radius_label(radius))
+            if part is not None and part.values().any() and (source is reference or methods is None or name in methods):
+                yield part, {"label": text(name), "color": colour, "linestyle": line, "linewidth": 1.6}
 
 
 def _finish(ax: Axes, xlabel: str, ylabel: str, headroom: float = 0.0, legend: Any = "upper right") -> None:
@@ -79,7 +76,19 @@ def distribution(
     dataset: str | None = None,
     radius: float | None = None,
 ) -> list[Artist]:
-    """`met`, `jet_pt`, `jet_mass`, `jet_eta` or `jet_count`; `reference` is the same of `output["reference"]`."""
+    """`met`, `jet_pt`, `jet_mass`, `jet_eta` or `jet_count`.
+
+    Args:
+        histogram: The processor's histogram.
+        ax: The axes to draw on; by default new ones.
+        reference: The same histogram of `output["reference"]`, drawn dashed.
+        methods: Only these methods.
+        dataset: One dataset, instead of their sum.
+        radius: A jet radius other than the first.
+
+    Example:
+        >>> artists = pu.plots.distribution(output["met"], reference=output["reference"]["met"])
+    """
     ax, variable = axes(ax), histogram.axes[-1]
     curves, artists = list(_curves(histogram, reference, methods, dataset, radius)), list[Artist]()
     if curves:
@@ -105,7 +114,19 @@ def response(
     dataset: str | None = None,
     radius: float | None = None,
 ) -> list[Artist]:
-    """`met_response`, `jet_pt_response` or `jet_mass_response`, or `met_along` or `met_across`, at unit area."""
+    """`met_response`, `jet_pt_response` or `jet_mass_response`, or `met_along` or `met_across`, at unit area.
+
+    Args:
+        histogram: The processor's histogram.
+        ax: The axes to draw on; by default new ones.
+        reference: The same histogram of `output["reference"]`, drawn dashed.
+        methods: Only these methods.
+        dataset: One dataset, instead of their sum.
+        radius: A jet radius other than the first.
+
+    Example:
+        >>> artists = pu.plots.response(output["met_response"])
+    """
     ax, variable = axes(ax), histogram.axes[-1]
     curves, artists = list(_curves(histogram, reference, methods, dataset, radius)), list[Artist]()
     relative = variable.name == "response"
@@ -149,7 +170,19 @@ def resolution(
     dataset: str | None = None,
     radius: float | None = None,
 ) -> list[Any]:
-    """Any `…_response_vs_…` histogram, as the resolution against pileup, jet pT or jet |η|."""
+    """Any `…_response_vs_…` histogram, as the resolution against pileup, jet pT or jet |η|.
+
+    Args:
+        histogram: The processor's histogram.
+        ax: The axes to draw on; by default new ones.
+        reference: The same histogram of `output["reference"]`, drawn dashed.
+        methods: Only these methods.
+        dataset: One dataset, instead of their sum.
+        radius: A jet radius other than the first.
+
+    Example:
+        >>> artists = pu.plots.resolution(output["met_response_vs_vertices"])
+    """
     ax, artists = axes(ax), []
     for part, look in _curves(histogram, reference, methods, dataset, radius):
         low, high, value, error = resolution_points(part).T
@@ -161,11 +194,71 @@ def resolution(
     return artists
 
 
+def every_jet_points(histogram: hist.Hist, against: str) -> Array:
+    """Rows of (low edge, high edge, the 16, 50 and 84% quantiles), for one method's bins that have enough entries."""
+    table = histogram[:, ::sum, :] if against == "pt" else histogram[30j::sum, :, :]
+    edges, rows = table.axes[0].edges, []
+    for number in range(len(edges) - 1):
+        if scores.entries(part := table[number, :]) >= MIN_ENTRIES_PER_POINT:
+            rows.append([edges[number], edges[number + 1], *scores.quantiles(part, scores.LEVELS)])
+    return np.reshape(rows, (-1, 5))
+
+
+@style()
+def every_jet(
+    histogram: hist.Hist,
+    ax: Axes | None = None,
+    *,
+    against: str = "pt",
+    methods: Sequence[str] | None = None,
+    dataset: str | None = None,
+    radius: float | None = None,
+) -> list[Any]:
+    """`jet_every`: the median response of all truth jets, with bars for the central 68%. A lost jet counts as 0.
+
+    Args:
+        histogram: The processor's histogram.
+        ax: The axes to draw on; by default new ones.
+        against: `"pt"`, or `"eta"` for the jets above 30 GeV.
+        methods: Only these methods.
+        dataset: One dataset, instead of their sum.
+        radius: A jet radius other than the first.
+
+    Example:
+        >>> artists = pu.plots.every_jet(output["jet_every"], against="eta")
+    """
+    ax, artists = axes(ax), []
+    curves = list(_curves(histogram, None, methods, dataset, radius))
+    for number, (part, look) in enumerate(curves):
+        left, right, low, median, high = every_jet_points(part, against).T
+        place = 0.3 + 0.4 * (number + 0.5) / len(curves)  # side by side in each bin
+        x = left * (right / left) ** place if against == "pt" else left + (right - left) * place
+        look |= {"linestyle": "none", "marker": "o", "markersize": 4}
+        artists.append(ax.errorbar(x, median, [median - low, np.nan_to_num(high - median, nan=9)], **look))
+    ax.axhline(1, color="grey", linewidth=0.8, linestyle=":")
+    ax.set_ylim(0, min(max(ax.get_ylim()[1], 1.2), 3))
+    if against == "pt" and ax.get_xlim()[0] > 0:
+        _log_x(ax)
+    label = histogram.axes[against].label + ("" if against == "pt" else ", above 30 GeV")
+    _finish(ax, label, "Response: median and 68%", 0.3)
+    return artists
+
+
 @style()
 def roc(
     histogram: hist.Hist, ax: Axes | None = None, *, methods: Sequence[str] | None = None, dataset: str | None = None
 ) -> list[Artist]:
-    """`roc`: the ROC curves on neutral particles, with the corner of few false positives in a logarithmic inset."""
+    """`roc`: the ROC curves on neutral particles, with the corner of few false positives in a logarithmic inset.
+
+    Args:
+        histogram: The processor's histogram.
+        ax: The axes to draw on; by default new ones.
+        methods: Only these methods.
+        dataset: One dataset, instead of their sum.
+
+    Example:
+        >>> artists = pu.plots.roc(output["roc"])
+    """
     ax, artists = axes(ax), list[Artist]()
     inset = ax.inset_axes((0.62, 0.09, 0.35, 0.35), xscale="log", yscale="log", xlim=(1e-4, 0.1), ylim=(0.02, 1))
     inset.tick_params(labelsize=9)
@@ -191,7 +284,20 @@ def profile(
     dataset: str | None = None,
     radius: float | None = None,
 ) -> list[Artist]:
-    """`jet_profile`: the weighted pT that particles of one `origin`, LV or PU, leave around the truth jet."""
+    """`jet_profile`: the weighted pT that particles of one `origin`, LV or PU, leave around the truth jet.
+
+    Args:
+        histogram: The processor's histogram.
+        ax: The axes to draw on; by default new ones.
+        origin: `"LV"` or `"PU"`.
+        reference: The same histogram of `output["reference"]`, drawn dashed.
+        methods: Only these methods.
+        dataset: One dataset, instead of their sum.
+        radius: A jet radius other than the first.
+
+    Example:
+        >>> artists = pu.plots.profile(output["jet_profile"], origin="LV")
+    """
     ax, variable = axes(ax), histogram.axes[-1]
     curves = _curves(histogram, reference, methods, dataset, radius)
     artists: list[Artist] = [
@@ -206,15 +312,25 @@ def profile(
 def weights(
     histogram: hist.Hist, ax: Axes | None = None, *, methods: Sequence[str] | None = None, dataset: str | None = None
 ) -> list[Artist]:
-    """`weight_vs_pt`, as the distribution of the neutral particles' weights, for each true origin."""
+    """`weight_vs_pt`, as the distribution of the neutral particles' weights, for each true origin.
+
+    Args:
+        histogram: The processor's histogram.
+        ax: The axes to draw on; by default new ones.
+        methods: Only these methods.
+        dataset: One dataset, instead of their sum.
+
+    Example:
+        >>> artists = pu.plots.weights(output["weight_vs_pt"])
+    """
     ax, artists = axes(ax), list[Artist]()
     for part, look in _curves(histogram, None, methods, dataset):
         for origin, line in (("LV", "-"), ("PU", "--"), ("unknown", "-")):
             counts = part[{"origin": origin, "pt": sum}].values()
             if counts.any():
                 label = look["label"] + ("" if origin == "unknown" else f", {origin}")
-                own: dict[str, Any] = look | {"label": label, "linestyle": line}
-                artists.append(ax.stairs(counts, part.axes[-1].edges, baseline=None, **own))
+                options: dict[str, Any] = look | {"label": label, "linestyle": line}
+                artists.append(ax.stairs(counts, part.axes[-1].edges, baseline=None, **options))
     ax.set(yscale="log", xlim=(0, 1))
     _finish(ax, histogram.axes[-1].label, "Particles / bin", 0.35)
     return artists
@@ -224,7 +340,17 @@ def weights(
 def weight_map(
     histogram: hist.Hist, ax: Axes | None = None, *, method: str, dataset: str | None = None
 ) -> list[Artist]:
-    """`weight_vs_pt` or `weight_vs_puppi`: one method's weights of neutral particles against pT, or PUPPI's."""
+    """`weight_vs_pt` or `weight_vs_puppi`: one method's weights of neutral particles against pT, or PUPPI's.
+
+    Args:
+        histogram: The processor's histogram.
+        ax: The axes to draw on; by default new ones.
+        method: The method to show.
+        dataset: One dataset, instead of their sum.
+
+    Example:
+        >>> artists = pu.plots.weight_map(output["weight_vs_puppi"], method="gnn")
+    """
     ax = axes(ax)
     [(part, _)] = _curves(histogram, None, [method], dataset)
     part = part.project(*part.axes.name[-2:])

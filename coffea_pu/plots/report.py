@@ -17,7 +17,8 @@ from coffea_pu.physics import scores
 from coffea_pu.physics.histograms import AXES
 from coffea_pu.plots import figures
 from coffea_pu.plots.style import style, text
-from coffea_pu.results import Results, html_table, printable
+from coffea_pu.results import Results
+from coffea_pu.results.tables import html_table, printable
 
 REPORT = "report.html"
 _MAPPED_METHODS = 2  # the maps and weight distributions take one figure a method, or two lines
@@ -32,13 +33,13 @@ def _drawings(results: Results, dataset: str) -> Iterator[tuple[str, str, str, C
     """(section, file name, title, function of `ax`) of each figure that has something to show."""
     output, methods = results.output, results.methods
 
-    def own(name: str, radius: str | None = None) -> list[hist.Hist]:
+    def filled(name: str, radius: str | None = None) -> list[hist.Hist]:
         parts = (scores.pick(output[name], method, dataset, radius) for method in methods if name in output)
         return [part for part in parts if part is not None and part.values().any()]
 
     for name in AXES:
         for radius in results.radii if name.startswith("jet_") else [None]:
-            if not (parts := own(name, radius)):
+            if not (parts := filled(name, radius)):
                 continue
             options: dict[str, Any] = {"dataset": dataset, "reference": output["reference"].get(name)}
             file, title = name, ""
@@ -54,13 +55,19 @@ def _drawings(results: Results, dataset: str) -> Iterator[tuple[str, str, str, C
                 if len(figures.resolution_points(parts[0])) > 1:
                     draw = partial(figures.resolution, output[name], **options)
                     yield "Resolution", file.replace("response", "resolution"), title, draw
+            elif name == "jet_every":
+                for against in (a for a in ("pt", "eta") if figures.every_jet_points(parts[0], a).size):
+                    draw = partial(
+                        figures.every_jet, output[name], against=against, dataset=dataset, radius=float(radius or 0)
+                    )
+                    yield "Response", f"{file}_vs_{against}", title, draw
             elif name == "jet_profile":
                 for origin in (o for o in ("LV", "PU") if any((p[{"origin": o}].values() > 0).any() for p in parts)):
                     draw = partial(figures.profile, output[name], origin=origin, **options)
                     yield "Particles", f"{file}_{origin}", title, draw
-    if own("roc"):
+    if filled("roc"):
         yield "Particles", "roc", "", partial(figures.roc, output["roc"], dataset=dataset)
-    if own("weight_vs_pt"):
+    if filled("weight_vs_pt"):
         shown = methods[:_MAPPED_METHODS]
         yield (
             "Particles",

@@ -22,7 +22,7 @@ _PALETTE = (
     "#717581",
     "#92dadd",
 )
-_FIXED = {"gnn": _PALETTE[2], "puppi": _PALETTE[0], "chs": _PALETTE[1]}
+_FIXED = {"gnn": _PALETTE[2], "puppi": _PALETTE[0], "chs": _PALETTE[1], "stored": _PALETTE[9]}
 _REFERENCES = {
     "truth": "black",
     "all particles": "black",
@@ -55,7 +55,12 @@ _SIZES = {
 
 @contextmanager
 def style() -> Iterator[None]:
-    """mplhep's ROOT style at the size of a notebook's figure. Make your own axes inside it to match."""
+    """mplhep's ROOT style at the size of a notebook's figure. Make your own axes inside it to match.
+
+    Example:
+        >>> with pu.plots.style():
+        ...     artists = pu.plots.response(output["met_response"])
+    """
     sheets: Any = [mplhep.style.ROOT, _SIZES]
     with matplotlib.style.context(sheets):
         yield
@@ -73,7 +78,15 @@ def axes(ax: Axes | None) -> Axes:
 
 
 def colours(methods: Sequence[str]) -> dict[str, str]:
-    """A colour for each method: by name for the usual ones, and otherwise by place on the method axis."""
+    """A colour for each method: by name for the usual ones, and otherwise by place on the method axis.
+
+    Args:
+        methods: The methods' names, in their order.
+
+    Example:
+        >>> pu.plots.colours(["puppi", "mine"])["puppi"]
+        '#3f90da'
+    """
     free = cycle(colour for colour in _PALETTE if colour not in _FIXED.values())
     return {name: _REFERENCES.get(name) or _FIXED.get(name.lower()) or next(free) for name in methods}
 

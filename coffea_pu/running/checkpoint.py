@@ -7,7 +7,7 @@ from typing import Any
 from coffea.processor import accumulate
 
 from coffea_pu.errors import UserError
-from coffea_pu.results import read_output, write_output
+from coffea_pu.results.archive import read_output, write_output
 from coffea_pu.running.chunks import Span
 from coffea_pu.storage import atomic
 

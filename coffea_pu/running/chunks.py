@@ -8,16 +8,17 @@ from dataclasses import dataclass
 from fnmatch import translate
 from itertools import pairwise
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import awkward as ak
 import numpy as np
-from coffea.nanoevents import BaseSchema, NanoEventsFactory
+from coffea.nanoevents import NanoEventsFactory
 
 from coffea_pu import formats
 from coffea_pu.errors import InputError
-from coffea_pu.events import Array
-from coffea_pu.formats.columns import reading
+from coffea_pu.formats.branches import TreeColumns
+from coffea_pu.formats.files import find_tree, open_file, reading
+from coffea_pu.particles import Array
 from coffea_pu.running.fileset import Input
 
 CHUNK_PARTICLES = 3_600_000
@@ -25,7 +26,6 @@ CHUNK_PARTICLES = 3_600_000
 
 _EVENT_OVERHEAD = 100  # in particles, so that a chunk of near-empty events stays bounded too
 _COLLECT_EVENTS = 100  # smaller chunks are too quick to pay for a full collection
-_NEEDED = re.compile("|".join(map(translate, formats.BRANCHES)))
 T = TypeVar("T")
 Span = tuple[int, int]
 
@@ -36,11 +36,14 @@ class File:
 
     input: Input
     treename: str
+    format: str
     uuid: bytes
     stamp: tuple[int, ...]
     """Changes when the file does."""
     edges: tuple[int, ...]
     """The entries at which its chunks start, and the number of entries."""
+    skimmed_away: float
+    """For a file that a skim left no event in, the sum of the generator weights that it counted."""
 
     @property
     def entries(self) -> int:
@@ -56,13 +59,14 @@ class File:
 
 def inspect(item: Input, chunksize: int | None, particles: int = CHUNK_PARTICLES) -> File:
     """Open a file, check that it holds usable particles, and cut it into chunks."""
-    with formats.open_file(item.path) as directory:
-        treename, tree = formats.find_tree(directory, item.path, item.treename)
-        sizes, basket_ends = formats.event_sizes(tree, item.path)
+    with open_file(item.path) as directory:
+        treename, tree = find_tree(directory, item.path, item.treename)
+        form, sizes, basket_ends = formats.survey(tree, item.path)
         edges = range(0, len(sizes), chunksize) if chunksize else _starts(sizes, basket_ends, particles)
         modified = 0 if "://" in item.path else Path(item.path).stat().st_mtime_ns
         stamp = (directory.file.fEND, len(sizes), modified)
-        return File(item, treename, directory.file.fUUID, stamp, (*edges, len(sizes)))
+        sumw = None if len(sizes) else formats.generated_sumw(TreeColumns(tree, item.path, 0, 0))
+        return File(item, treename, form, directory.file.fUUID, stamp, (*edges, len(sizes)), sumw or 0.0)
 
 
 def _starts(sizes: Array, basket_ends: Array, particles: int) -> Iterator[int]:
@@ -75,15 +79,20 @@ def _starts(sizes: Array, basket_ends: Array, particles: int) -> Iterator[int]:
         start = int(aligned[-1]) if len(aligned) else stop
 
 
+def _is_leaf(branch: Any) -> bool:
+    return not getattr(branch, "branches", None)
+
+
 def process(file: File, span: Span, function: Callable[[ak.Array], T], all_branches: bool = False) -> T:
-    """Call `function` on one chunk's NanoEvents, made as coffea's Runner makes them with `BaseSchema`."""
+    """Call `function` on one chunk's NanoEvents, made as coffea's Runner makes them."""
     item, (start, stop) = file.input, span
     # The last chunk's NanoEvents hold their arrays in reference cycles.
     gc.collect(2 if stop - start >= _COLLECT_EVENTS else 1)
     place = {"filename": item.path, "treename": file.treename, "entrystart": start, "entrystop": stop}
     # Describing the 1,500 branches of a NanoAOD takes longer than reading the 20 that are needed.
-    branches = {} if all_branches else {"filter_branch": lambda branch: _NEEDED.match(branch.name) is not None}
-    with formats.open_file(item.path) as directory:
+    form = formats.FORMATS[file.format]
+    wanted = re.compile("|".join(map(translate, form.branches + form.selectable * all_branches)))
+    with open_file(item.path) as directory:
         with reading(item.path, "the list of branches"), warnings.catch_warnings(action="ignore"):
             events = NanoEventsFactory.from_root(
                 directory,
@@ -91,9 +100,11 @@ def process(file: File, span: Span, function: Callable[[ak.Array], T], all_branc
                 entry_start=start,
                 entry_stop=stop,
                 mode="virtual",
-                schemaclass=BaseSchema,
+                schemaclass=form.schema,
                 metadata={**item.metadata, "dataset": item.dataset, **place},
-                iteritems_options=branches,
+                iteritems_options={
+                    "filter_branch": lambda branch: _is_leaf(branch) and bool(wanted.match(branch.name))
+                },
             ).events()
         result = function(events)
         if (directory.file.fUUID, directory.file.fEND) != (file.uuid, file.stamp[0]):

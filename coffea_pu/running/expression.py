@@ -8,7 +8,7 @@ import awkward as ak
 import numpy as np
 
 from coffea_pu.errors import InputError, UserError
-from coffea_pu.formats.columns import NanoColumns
+from coffea_pu.formats.branches import NanoColumns
 
 _FUNCTIONS = {"abs": abs, "ak": ak, "np": np}
 

@@ -1,9 +1,11 @@
 """From what a user names (files, globs, lists, a coffea fileset) to the inputs of a job."""
 
 import glob
+import gzip
 import json
 import os
 import re
+import zlib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from coffea_pu.errors import UserError
+from coffea_pu.formats.files import split_tree
 from coffea_pu.processor import DEFAULT_DATASET
 
 Files = str | Path | Mapping[str, Any] | Sequence[str | Path]
@@ -32,7 +35,7 @@ class Input:
 
 def resolve(files: Files) -> list[Input]:
     """Each named file once, however often and by whatever path it was named."""
-    if isinstance(files, Mapping):
+    if isinstance(files := _plain(files), Mapping):
         named = list(_from_fileset(files, "the fileset", Path()))
     else:
         names = [files] if isinstance(files, str | Path) else files
@@ -47,6 +50,11 @@ def resolve(files: Files) -> list[Input]:
     return list(unique.values())
 
 
+def _plain(value: Any) -> Any:
+    """coffea's `DataGroupSpec` and its parts are pydantic models."""
+    return value.model_dump() if hasattr(value, "model_dump") else value
+
+
 def identity(path: str) -> Hashable:
     """The same for every name of one file, through symbolic and hard links."""
     try:
@@ -58,17 +66,18 @@ def identity(path: str) -> Hashable:
 
 
 def _from_argument(name: str) -> Iterator[Input]:
+    name, tree = split_tree(name)
     for path in _expand(name, Path()):
-        suffix = Path(path).suffix.lower()
+        suffix = Path(path.lower().removesuffix(".gz")).suffix
         if suffix == ".json":
-            yield from _from_fileset(_parse_json(path), path, Path(path).parent)
+            yield from _from_fileset(parse_json(path), path, Path(path).parent)
         elif suffix in _LIST_SUFFIXES:
             lines = (_COMMENT.sub("", line).strip().strip("\"'") for line in _text(path).splitlines())
             if not (listed := [line for line in lines if line]):
                 raise UserError(f"{path}: this list names no file")
             yield from _from_fileset({DEFAULT_DATASET: listed}, path, Path(path).parent)
         else:
-            yield Input(DEFAULT_DATASET, path)
+            yield Input(DEFAULT_DATASET, path, tree)
 
 
 def _expand(name: str, beside: Path) -> list[str]:
@@ -88,18 +97,19 @@ def _expand(name: str, beside: Path) -> list[str]:
 
 def _text(path: str) -> str:
     try:
-        return Path(path).read_text(encoding="utf-8-sig")
+        with (gzip.open if path.lower().endswith(".gz") else open)(path, "rt", encoding="utf-8-sig") as stream:
+            return stream.read()
     except UnicodeError as error:
         raise UserError(f"{path}: not UTF-8 text. Save it as UTF-8.") from error
-    except OSError as error:
-        raise UserError(f"{path}: cannot be read ({error.strerror})") from error
+    except (OSError, EOFError, zlib.error) as error:
+        raise UserError(f"{path}: cannot be read ({getattr(error, 'strerror', None) or error})") from error
 
 
-def _parse_json(path: str) -> Any:
+def parse_json(path: str) -> Any:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found = dict(pairs)
         for key, value in pairs:
-            if found[key] != value:  # JSON would silently keep the last
+            if found[key] is not value and found[key] != value:  # JSON would silently keep the last
                 raise UserError(f"{path}: the name {key!r} is given twice. Merge its entries.")
         return found
 
@@ -113,7 +123,9 @@ def _from_fileset(fileset: Any, source: str, beside: Path) -> Iterator[Input]:
     if not isinstance(fileset, Mapping):
         raise UserError(f"{source}: not a fileset. {_SHAPE}")
     for dataset, entry in fileset.items():
-        entry = entry if isinstance(entry, Mapping) else {"files": entry}
+        entry = _plain(entry)
+        by_file = isinstance(entry, Mapping) and all(".root" in str(name) or "/" in str(name) for name in entry)
+        entry = entry if isinstance(entry, Mapping) and not by_file else {"files": entry}
         files = entry.get("files")
         files = [files] if isinstance(files, str | Path) else files
         if not isinstance(files, Mapping | list | tuple) or not all(isinstance(name, str | Path) for name in files):
@@ -126,11 +138,17 @@ def _from_fileset(fileset: Any, source: str, beside: Path) -> Iterator[Input]:
         for name in files:
             tree = files[name] if isinstance(files, Mapping) else None
             if isinstance(tree, Mapping):
-                steps = tree.get("steps")
-                if steps and sum(stop - start for start, stop in np.reshape(steps, (-1, 2))) != tree.get("num_entries"):
+                if tree.get("steps") is not None and not _covers(tree["steps"], tree.get("num_entries")):
                     raise UserError(
                         f"{source}: the steps of {name} may pick only a part of it. Remove them: whole files are run."
                     )
                 tree = tree.get("object_path")
-            for path in _expand(str(name).strip(), beside):
-                yield replace(base, path=path, treename=tree or base.treename)
+            pattern, named = split_tree(str(name).strip())
+            for path in _expand(pattern, beside):
+                yield replace(base, path=path, treename=tree or named or base.treename)
+
+
+def _covers(steps: Any, entries: int | None) -> bool:
+    """Whether these ranges hold each entry once."""
+    ranges = sorted(np.reshape(steps, (-1, 2)).tolist())
+    return [0, *(stop for _, stop in ranges)] == [*(start for start, _ in ranges), entries]

@@ -46,21 +46,23 @@ def fully_described(function: Any) -> bool:
     return function is None or type(function).__module__.startswith("coffea_pu.")
 
 
-def check(path: str | Path, kind: str) -> None:
-    """Refuse a folder that holds anything but an earlier output of this kind."""
+def check(path: str | Path, product: str) -> None:
+    """Refuse a folder that holds anything but an earlier output of this product, results or weights."""
     path = Path(path)
     if path.exists() and not path.is_dir():
         raise UserError(f"{path} is a file. Name a folder for the output.")
-    if path.is_dir() and not (path / _STATE / kind).is_dir() and any(path.iterdir()):
-        raise UserError(f"{path} already holds something other than {kind} of coffea-pu. Name a new or empty folder.")
+    if path.is_dir() and not (path / _STATE / product).is_dir() and any(path.iterdir()):
+        raise UserError(
+            f"{path} already holds something other than {product} of coffea-pu. Name a new or empty folder."
+        )
 
 
 @contextmanager
-def alone_in(path: str | Path, kind: str) -> Iterator[None]:
+def alone_in(path: str | Path, product: str) -> Iterator[None]:
     """Keep other jobs out of the folder while the block runs."""
-    check(path, kind)
+    check(path, product)
     try:
-        (Path(path) / _STATE / kind).mkdir(parents=True, exist_ok=True)
+        (Path(path) / _STATE / product).mkdir(parents=True, exist_ok=True)
         lock = (Path(path) / _STATE / "lock").open("a")
     except OSError as error:
         raise UserError(f"{path}: cannot be written ({error.strerror})") from error
@@ -79,17 +81,17 @@ class Folder:
     """Finished work lies under a name made of the settings, the code and the input file, so it never goes stale."""
 
     path: Path
-    kind: str
+    product: str
     job: str
 
     @classmethod
-    def of(cls, path: str | Path, kind: str, settings: Mapping[str, Any], resumable: bool) -> "Folder":
+    def of(cls, path: str | Path, product: str, settings: Mapping[str, Any], resumable: bool) -> "Folder":
         ordered = json.dumps(settings, default=repr)
-        return cls(Path(path), kind, digest([ordered, versions(), _code()]) if resumable else uuid.uuid4().hex)
+        return cls(Path(path), product, digest([ordered, versions(), _code()]) if resumable else uuid.uuid4().hex)
 
     @property
     def staging(self) -> Path:
-        return self.path / _STATE / self.kind / self.job
+        return self.path / _STATE / self.product / self.job
 
     def place(self, file: File) -> Path:
         """Where the finished work on this input goes."""
@@ -100,9 +102,9 @@ class Folder:
 
     def tidy(self) -> None:
         """After a job has succeeded, drop the work of other settings and what killed writes left behind."""
-        for other in self.staging.parent.iterdir():
-            if other != self.staging:
-                shutil.rmtree(other, ignore_errors=True)
+        for job in self.staging.parent.iterdir():
+            if job != self.staging:
+                shutil.rmtree(job, ignore_errors=True)
         for scratch in list(self.path.rglob(f".{'[0-9a-f]' * 32}{PARTIAL_SUFFIX}")):
             scratch.unlink(missing_ok=True)
 

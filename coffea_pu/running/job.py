@@ -1,7 +1,6 @@
 """Files to stored results: `run`, and `plot` to draw them again."""
 
 import json
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,10 +8,12 @@ from typing import Any
 from coffea.processor import accumulate
 
 from coffea_pu import formats
+from coffea_pu.methods.calling import Method
 from coffea_pu.methods.names import named_methods
 from coffea_pu.physics.jets import DEFAULT_RADIUS
-from coffea_pu.processor import Method, PerEvent, PileupProcessor
-from coffea_pu.results import HISTOGRAMS, Results, write_output
+from coffea_pu.processor import PerEvent, PileupProcessor
+from coffea_pu.results import Results
+from coffea_pu.results.archive import HISTOGRAMS, write_output
 from coffea_pu.running import executors
 from coffea_pu.running.checkpoint import Checkpoint
 from coffea_pu.running.fileset import Files, resolve
@@ -34,6 +35,7 @@ def run(
     per_particle: bool = False,
     tracker_eta: float | None = None,
     max_eta: float | None = None,
+    stored: bool | None = None,
     executor: Any = None,
     workers: int | None = None,
     chunksize: int | None = None,
@@ -42,15 +44,32 @@ def run(
     report: bool = True,
     progress: bool = True,
 ) -> Results:
-    """Run `PileupProcessor` over files, globs, lists or a coffea fileset, and store the results in a folder.
+    """Run `PileupProcessor` over files, and store the results in a folder.
 
-    `methods` defaults to the network, PUPPI and CHS. `executor` is `"in-process"`, `"processes"`, `"dask"`,
-    `"slurm"`, `"htcondor"`, a scheduler's address or a dask `Client`. `selection` and `weight` see the NanoEvents of
-    `BaseSchema`. A rerun does only what is missing, unless a method, cut or weight is a function of your own.
-    Without `report` nothing is drawn.
+    A rerun does only what is missing, unless a method, cut or weight is a function of your own.
+
+    Args:
+        files: Paths, globs, addresses, `.txt` lists, or a coffea fileset.
+        output: The folder.
+        methods: By name; by default the network, PUPPI and CHS.
+        selection, weight, radii, per_particle, tracker_eta, max_eta: As for `PileupProcessor`. `selection` and
+            `weight` see the NanoEvents of `BaseSchema`, or of `MiniAODSchema`.
+        stored: Also show the experiment's own PUPPI where the input has it. By default, unless `methods` are given.
+        executor: `"in-process"`, `"processes"`, `"dask"`, `"slurm"`, `"htcondor"`, a scheduler's address or a `Client`.
+        workers: Local workers, or batch jobs.
+        chunksize: Events in a chunk; by default as many as fit a slot of 2 GB.
+        max_chunks: For a trial: only the first chunks of each dataset.
+        skip_bad_files: List unreadable input in the summary instead of stopping.
+        report: Draw the figures and the report.
+        progress: Show a progress bar.
+
+    Example:
+        >>> pu.run("znunu.root", "results", report=False, progress=False).methods
+        ['gnn', 'puppi', 'chs']
     """
+    stored = methods is None if stored is None else stored
     methods = named_methods(["gnn", "puppi", "chs"]) if methods is None else methods
-    processor = PileupProcessor(methods, selection, weight, radii, per_particle, tracker_eta, max_eta)
+    processor = PileupProcessor(methods, selection, weight, radii, per_particle, tracker_eta, max_eta, stored)
     inputs, executor = resolve(files), executors.choose(executor, workers)
     settings = describe(processor)
     folder = Folder.of(output, "results", settings, all(map(fully_described, (methods, selection, weight))))
@@ -58,31 +77,28 @@ def run(
     with alone_in(output, "results"):
         with executors.start(executor, workers) as pool:
             ledger = Ledger(pool, skip_bad_files, progress, max_chunks)
-            opened = ledger.open(inputs, chunksize)
-            checkpoints = {file.input: Checkpoint(folder.place(file)) for file in opened}
-            reused = sum(stop - start for own in checkpoints.values() for start, stop in own.spans)
-            tasks = ledger.plan(opened, {item: own.spans for item, own in checkpoints.items()})
-            left = Counter(file.input for file, _ in tasks)
-            try:
-                for file, span, result in ledger.process(tasks, processor.process, bool(selection or weight)):
-                    if result is not None:
-                        checkpoints[file.input].add(span, result)
-                    left[file.input] -= 1
-                    if not left[file.input]:
-                        checkpoints[file.input].close()
-            finally:
-                for checkpoint in checkpoints.values():
-                    checkpoint.close()
-
-        ledger.require(any(own.spans for own in checkpoints.values()) or not tasks)
-        total = accumulate(checkpoint.output() for checkpoint in checkpoints.values())
+            done = ledger.complete(
+                inputs,
+                chunksize,
+                lambda file: Checkpoint(folder.place(file)),
+                processor.process,
+                bool(selection or weight),
+            )
+        total = accumulate(checkpoint.output() for _, checkpoint in done)
         for dataset in dict.fromkeys(item.dataset for item in inputs):
             if total is None or dataset not in total["cutflow"]:  # it has no events, and is listed all the same
                 total = accumulate(
                     [total, processor.fill(formats.no_events(), dataset) | {"track_labels": {}, "devices": {}}]
                 )
-        about = {"skipped": ledger.left_out(), "reused_events": reused, "settings": settings, "versions": versions()}
-        results = Results(total, about | {"files": [file.input.path for file in opened]})
+        for file, _ in done:
+            total["generator_sumw"][file.input.dataset] += file.skimmed_away
+        about = {
+            "skipped": ledger.left_out(),
+            "reused_events": ledger.reused,
+            "settings": settings,
+            "versions": versions(),
+        }
+        results = Results(total, about | {"files": [file.input.path for file, _ in done]})
         _store(results, folder, report)
         if max_chunks is None:  # a trial with other settings must not cost a production its finished work
             folder.tidy()
@@ -92,7 +108,7 @@ def run(
 def describe(processor: PileupProcessor) -> dict[str, Any]:
     """A processor's settings, as they go into the summary."""
     settings = {
-        name: value if name in ("radii", "per_particle", "tracker_eta", "max_eta") or value is None else repr(value)
+        name: repr(value) if name in ("selection", "weight") and value is not None else value
         for name, value in vars(processor).items()
     }
     return settings | {"methods": {name: repr(method) for name, method in processor.methods.items()}}
@@ -115,7 +131,16 @@ def _store(results: Results, folder: Folder, report: bool) -> None:
 
 
 def plot(folder: str | Path) -> Path:
-    """Draw the figures and the report again from the results stored in `folder`, and return the report's path."""
+    """Draw the figures and the report again from stored results, and return the report's path.
+
+    Args:
+        folder: One that `run` wrote.
+
+    Example:
+        >>> results = pu.run("znunu.root", "drawn", report=False, progress=False)
+        >>> pu.plot("drawn").name
+        'report.html'
+    """
     from coffea_pu.plots.report import REPORT, render
 
     publish(Path(folder), render(Results.load(folder)), replace=False)

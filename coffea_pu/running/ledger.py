@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import awkward as ak
 from tqdm.auto import tqdm
@@ -17,6 +17,21 @@ from coffea_pu.running.fileset import Input
 _TRIAL = "left out of a trial run (--max-chunks)"
 
 
+class Kept(Protocol):
+    """The finished work on one input."""
+
+    @property
+    def spans(self) -> Sequence[Span]: ...
+
+    def add(self, span: Span, result: Any) -> None: ...
+
+    def close(self) -> None:
+        """No more will be added in this job."""
+
+
+K = TypeVar("K", bound=Kept)
+
+
 @dataclass
 class Ledger:
     """Each event of the inputs ends up in a result of `process`, in work done before, or in `skipped`."""
@@ -27,6 +42,35 @@ class Ledger:
     max_chunks: int | None = None
     """For a trial: the most chunks of each dataset."""
     skipped: list[dict[str, Any]] = field(default_factory=list)
+    reused: int = 0
+    """The events that earlier jobs had done."""
+
+    def complete(
+        self,
+        inputs: Sequence[Input],
+        chunksize: int | None,
+        keep: Callable[[File], K],
+        function: Callable[[ak.Array], Any],
+        all_branches: bool = False,
+    ) -> list[tuple[File, K]]:
+        """Call `function` on every chunk that is not yet kept, and return each usable file with its work."""
+        opened = self.open(inputs, chunksize)
+        kept = {file.input: keep(file) for file in opened}
+        self.reused = sum(stop - start for work in kept.values() for start, stop in work.spans)
+        tasks = self.plan(opened, {item: work.spans for item, work in kept.items()})
+        left = Counter(file.input for file, _ in tasks)
+        try:
+            for file, span, result in self.process(tasks, function, all_branches):
+                if result is not None:
+                    kept[file.input].add(span, result)
+                left[file.input] -= 1
+                if not left[file.input]:
+                    kept[file.input].close()
+        finally:
+            for work in kept.values():
+                work.close()
+        self.require(any(work.spans for work in kept.values()) or not tasks)
+        return [(file, kept[file.input]) for file in opened]
 
     def _skip(self, item: Input, reason: str | InputError, span: tuple[int, int | None] = (0, None)) -> None:
         if isinstance(reason, InputError) and not self.skip_bad_files:

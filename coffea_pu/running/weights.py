@@ -17,11 +17,11 @@ from coffea_pu import formats
 from coffea_pu.errors import UserError
 from coffea_pu.events import Events
 from coffea_pu.formats import friend
+from coffea_pu.methods.calling import Method, apply, devices
 from coffea_pu.methods.names import named_methods
 from coffea_pu.physics.jets import DEFAULT_RADIUS, check_radius, jets
 from coffea_pu.physics.met import met
-from coffea_pu.processor import Method, apply, devices
-from coffea_pu.results import FORMAT_VERSION
+from coffea_pu.results.archive import FORMAT_VERSION
 from coffea_pu.running import executors
 from coffea_pu.running.chunks import File, Span
 from coffea_pu.running.fileset import Files, Input, resolve
@@ -50,9 +50,9 @@ class _Columns:
     def of(self, events: Events, first_entry: int, source: str) -> ak.Array:
         columns = {"entry": np.arange(first_entry, first_entry + len(events))}
         for name, method in self.methods.items():
-            weights = events.flat.jagged(apply(name, method, events, source))
+            weights, met_weights = map(events.flat.jagged, apply(name, method, events, source))
             columns |= friend.columns(
-                name, weights, jets(events, weights, self.radius, min_pt=JET_MIN_PT), met(events, weights)
+                name, weights, jets(events, weights, self.radius, min_pt=JET_MIN_PT), met(events, met_weights)
             )
         return ak.Array(columns)
 
@@ -60,10 +60,14 @@ class _Columns:
 class _Pieces:
     """One input's finished chunks on the driver's disk, until they are joined into its output file."""
 
-    def __init__(self, place: Path, file: File, form: str) -> None:
-        self._place, self._entries, self._form = place, file.entries, form
-        self.joined = place / f"joined.{form}"
+    def __init__(self, place: Path, file: File, form: str, empty: ak.Array) -> None:
+        self._place, self._entries, self._form, self._empty = place, file.entries, form, empty
+        self.joined, self.whole = place / f"joined.{form}", False
+        # Start again if the pieces were joined, and the joined file has since been changed or removed.
+        if not self._is_joined() and not all(self._path(span, ".arrow").exists() for span in self.spans):
+            shutil.rmtree(place)
 
+    @property
     def spans(self) -> list[Span]:
         return sorted(
             (int(path.stem.split("-")[0]), int(path.stem.split("-")[1])) for path in self._place.glob("*-*.json")
@@ -72,7 +76,8 @@ class _Pieces:
     def _path(self, span: Span, suffix: str) -> Path:
         return self._place / f"{span[0]}-{span[1]}{suffix}"
 
-    def add(self, span: Span, columns: ak.Array, notes: dict[str, Any]) -> None:
+    def add(self, span: Span, result: tuple[ak.Array, dict[str, Any]]) -> None:
+        columns, notes = result
         with atomic(self._path(span, ".arrow")) as scratch:
             pyarrow.feather.write_feather(ak.to_arrow_table(columns, extensionarray=False), scratch)
         with atomic(self._path(span, ".json")) as scratch:  # second, because it marks the chunk as done
@@ -80,15 +85,15 @@ class _Pieces:
 
     def notes(self, key: str) -> Counter[str]:
         counts: Counter[str] = Counter()
-        for span in self.spans():
+        for span in self.spans:
             counts.update(dict.fromkeys(json.loads(self._path(span, ".json").read_text())[key], span[1] - span[0]))
         return counts
 
-    def join(self, empty: ak.Array) -> bool:
-        """Write the output file if every entry is there, and say whether it is."""
-        spans = self.spans()
-        if [0, *(stop for _, stop in spans)] != [*(start for start, _ in spans), self._entries]:
-            return False
+    def close(self) -> None:
+        """Write the output file if every entry is there."""
+        spans = self.spans
+        if self.whole or [0, *(stop for _, stop in spans)] != [*(start for start, _ in spans), self._entries]:
+            return
 
         def chunks() -> Iterator[ak.Array]:
             for span in spans:
@@ -96,12 +101,12 @@ class _Pieces:
 
         if not self._is_joined():
             with atomic(self.joined) as scratch:
-                friend.WRITERS[self._form](scratch, chunks() if spans else [empty])
+                friend.WRITERS[self._form](scratch, chunks() if spans else [self._empty])
             with atomic(self._stamp()) as scratch:
                 scratch.touch()
         for span in spans:
             self._path(span, ".arrow").unlink(missing_ok=True)
-        return True
+        self.whole = True
 
     def _stamp(self) -> Path:
         status = self.joined.stat()
@@ -110,11 +115,6 @@ class _Pieces:
     def _is_joined(self) -> bool:
         """The published file is a link to the joined one, so whatever changes it changes this too."""
         return self.joined.exists() and self._stamp().exists()
-
-    def forget_if_lost(self) -> None:
-        """Start again if the pieces were joined, and the joined file has since been changed or removed."""
-        if not self._is_joined() and not all(self._path(span, ".arrow").exists() for span in self.spans()):
-            shutil.rmtree(self._place)
 
 
 def _earlier_files(folder: Folder, inputs: list[Input], form: str) -> tuple[dict[str, str], set[str]]:
@@ -165,10 +165,19 @@ def write_weights(
     skip_bad_files: bool = False,
     progress: bool = True,
 ) -> dict[str, Any]:
-    """Write one `"root"` or `"parquet"` file of weights, jets and MET for each input, and return the summary.
+    """Write one file of weights, jets and MET for each input, and return the summary.
 
-    `methods` defaults to the network and PUPPI; the other arguments are those of `run`. An input with an unreadable
-    chunk gets no file, since the entries after the gap would not line up.
+    An input with an unreadable chunk gets no file, since the entries after the gap would not line up.
+
+    Args:
+        files, output, tracker_eta, max_eta, executor, workers, chunksize, skip_bad_files, progress: As for `run`.
+        methods: By name; by default the network and PUPPI.
+        format: `"root"` or `"parquet"`.
+        radius: The anti-kt radius.
+
+    Example:
+        >>> list(pu.write_weights("znunu.root", "weights", progress=False)["files"].values())
+        ['znunu.weights.root']
     """
     methods = named_methods(["gnn", "puppi"]) if methods is None else methods
     if format not in friend.WRITERS:
@@ -191,20 +200,11 @@ def write_weights(
         names = _names(inputs, format, earlier)
         with executors.start(executor, workers) as pool:
             ledger = Ledger(pool, skip_bad_files, progress)
-            opened = ledger.open(inputs, chunksize)
-            pieces = {file.input: _Pieces(folder.place(file), file, format) for file in opened}
-            for own in pieces.values():
-                own.forget_if_lost()
-            tasks = ledger.plan(opened, {item: own.spans() for item, own in pieces.items()})
-            left = Counter(file.input for file, _ in tasks)
-            for file, span, result in ledger.process(tasks, task):
-                if result is not None:
-                    pieces[file.input].add(span, *result)
-                left[file.input] -= 1
-                if not left[file.input]:
-                    pieces[file.input].join(empty)
-
-        whole = [file for file in opened if pieces[file.input].join(empty)]
+            done = ledger.complete(
+                inputs, chunksize, lambda file: _Pieces(folder.place(file), file, format, empty), task
+            )
+        pieces = {file.input: work for file, work in done}
+        whole = [file for file, work in done if work.whole]
         ledger.require(bool(whole))
         skipped = {item["file"]: item | {"entry_start": 0, "entry_stop": None} for item in reversed(ledger.left_out())}
         written = {file.input.path: names[file.input] for file in whole}

@@ -6,8 +6,8 @@ from pathlib import Path
 import awkward as ak
 import numpy as np
 
-from coffea_pu.formats.nanoaod import FIELDS
 from coffea_pu.formats.sample import write_sample
+from coffea_pu.particles import FIELDS
 from coffea_pu.results import Results
 from coffea_pu.running import folder
 from coffea_pu.running.job import run
@@ -27,7 +27,16 @@ def bundled(process: str) -> ak.Array:
 
 
 def demo(output: str | Path = "demo", *, progress: bool = True) -> Results:
-    """Compare the network with PUPPI and CHS at pileup 80. Needs neither Pythia nor a network connection."""
+    """Compare the network with PUPPI and CHS at pileup 80. Needs neither Pythia nor a network connection.
+
+    Args:
+        output: The folder for the results.
+        progress: Show a progress bar.
+
+    Example:
+        >>> pu.demo("demo", progress=False).datasets
+        ['Z(νν)+jets', 'H(bb)']
+    """
     folder.check(output, "results")
     with tempfile.TemporaryDirectory() as scratch:
         fileset = {}

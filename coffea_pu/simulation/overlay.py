@@ -1,15 +1,15 @@
 """Pileup collisions laid over hard ones."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import fields
 
 import awkward as ak
 import numpy as np
 
 from coffea_pu.errors import UserError
-from coffea_pu.events import Array, Events, Particles, wrap_phi
-from coffea_pu.formats.nanoaod import FIELDS, vertex_count
+from coffea_pu.events import Events
+from coffea_pu.formats.nanoaod import vertex_count
 from coffea_pu.formats.sample import BASKET_EVENTS
+from coffea_pu.particles import FIELDS, Array, Particles, wrap_phi
 from coffea_pu.simulation.pythia import MAX_ETA
 
 
@@ -40,18 +40,17 @@ def _overlay_chunk(hard: Particles, pool: Particles, n_pileup: Array, rng: np.ra
     drawn = np.concatenate([rng.choice(len(pool), count, replace=False) for count in n_pileup])
     soft = pool.take(*pool.locate(drawn))
     soft_offsets = soft.offsets[np.concatenate([[0], np.cumsum(n_pileup)])]
-    names = [field.name for field in fields(Particles)[1:]]
-    columns = {name: np.concatenate([getattr(hard, name), getattr(soft, name)]) for name in names}
+    columns = {name: np.concatenate([hard.columns[name], soft.columns[name]]) for name in FIELDS}
     columns["phi"][len(hard.pt) :] = wrap_phi(soft.phi + soft.spread(rng.uniform(0, 2 * np.pi, len(soft))))
 
     def shuffled(event: int) -> Array:  # so that a particle's place tells nothing
-        own = np.arange(*hard.offsets[event : event + 2])
-        return rng.permutation(np.concatenate([own, len(hard.pt) + np.arange(*soft_offsets[event : event + 2])]))
+        of_hard = np.arange(*hard.offsets[event : event + 2])
+        return rng.permutation(np.concatenate([of_hard, len(hard.pt) + np.arange(*soft_offsets[event : event + 2])]))
 
     order = np.concatenate([shuffled(event) for event in range(len(hard))])
     is_hard = order < len(hard.pt)
     events = Events.assemble(
-        Particles(hard.offsets + soft_offsets, *(columns[name][order] for name in names)),
+        Particles.of({name: values[order] for name, values in columns.items()}, hard.offsets + soft_offsets),
         is_hard.astype(np.int8),
         "the simulation",
         n_vertices=vertex_count(n_pileup),

@@ -31,8 +31,22 @@ def simulate(
 ) -> Path:
     """Simulate `events` collisions of `process` at particle level, under a mean of `pileup` others.
 
-    Samples that differ in seed, process, pileup or tune share no collision, hard or pileup. The pileup is drawn
-    from a pool of `pool_size` collisions: by default as many as are needed, up to 20,000.
+    Samples that differ in seed, process, pileup or tune share no collision, hard or pileup.
+
+    Args:
+        output: The ROOT file.
+        process: A name from the manual's table, such as `"znunu"` or `"hbb"`.
+        events: How many.
+        pileup: The mean number of pileup collisions.
+        seed: Of the random numbers.
+        tune: Pythia's: `"4c"` or `"monash"`.
+        pool_size: The pileup collisions to draw from: by default as many as are needed, up to 20,000.
+        overwrite: Replace the file if it exists.
+        progress: Show a progress bar.
+
+    Example:
+        >>> len(pu.read(pu.simulate("hbb.root", "hbb", events=2, pileup=5, progress=False)))
+        2
     """
     if events < 1 or not 0 <= pileup <= MAX_PILEUP:
         raise UserError(f"Expected at least one event and a pileup from 0 to {MAX_PILEUP}, got {events} and {pileup}")

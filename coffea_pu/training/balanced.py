@@ -5,15 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coffea_pu.events import Array, Events, is_lepton, wrap_phi
-from coffea_pu.labels import LV, UNLABELLED
+from coffea_pu.events import Events
+from coffea_pu.labels import LV
 from coffea_pu.methods.puppi import Puppi
+from coffea_pu.particles import Array, Particles, is_lepton, wrap_phi
 from coffea_pu.physics.jets import Clustering
 from coffea_pu.physics.met import missing
 
 Z_MASS, Z_WINDOW = 91.19, 15.0
 LEPTON_PT, ISOLATION_CONE, ISOLATION = 15.0, 0.3, 0.15
 DIJET_PT, DIJET_DELTA_PHI, DIJET_RADIUS = 40.0, 2.6, 0.7
+ROLE, IN_BALANCED_EVENT, Z_MUON = "_balance_role", 1, 2
+"""A column of the stored training events, and its values other than 0."""
 
 
 class Balanced(NamedTuple):
@@ -24,17 +27,23 @@ class Balanced(NamedTuple):
     """Per particle: a muon of a Z candidate."""
     cutflow: dict[str, int]
 
+    def roles(self, flat: Particles) -> Array:
+        """The column `ROLE`."""
+        return (flat.spread(self.z | self.dijet).astype(np.int8) + self.muons).astype(np.int8)
+
 
 def isolated_leptons(events: Events) -> Array:
     """Indices of the LV electrons and muons above 15 GeV with little pT of other LV tracks around them."""
     flat, tracks = events.flat, events.label == LV
     leptons = np.flatnonzero(tracks & (flat.pt > LEPTON_PT) & is_lepton(flat.pdg_id))
-    own = flat.where(tracks)
-    index, offsets = own.locate(flat.event[leptons])
+    around = flat.where(tracks)
+    index, offsets = around.locate(flat.event[leptons])
     lepton = np.repeat(np.arange(len(leptons)), np.diff(offsets))
     centre = leptons[lepton]
-    near = np.hypot(own.eta[index] - flat.eta[centre], wrap_phi(own.phi[index] - flat.phi[centre])) < ISOLATION_CONE
-    return leptons[np.bincount(lepton, own.pt[index] * near, len(leptons)) < (1 + ISOLATION) * flat.pt[leptons]]
+    near = (
+        np.hypot(around.eta[index] - flat.eta[centre], wrap_phi(around.phi[index] - flat.phi[centre])) < ISOLATION_CONE
+    )
+    return leptons[np.bincount(lepton, around.pt[index] * near, len(leptons)) < (1 + ISOLATION) * flat.pt[leptons]]
 
 
 def find_z(events: Events, leptons: Array) -> Array:
@@ -50,7 +59,8 @@ def find_z(events: Events, leptons: Array) -> Array:
 
 def find(events: Events) -> Balanced:
     """Select Z(μμ) and dijet events. No cut looks at the imbalance itself, which would favour PUPPI's mistakes."""
-    flat, leptons = events.flat, isolated_leptons(events)
+    # A hard lepton is often loose, and PUPPI's rules give it to the leading vertex.
+    flat, leptons = events.flat, isolated_leptons(replace(events, label=Puppi().tracks.labels(events)))
     n_leptons = np.bincount(flat.event[leptons], minlength=len(events))
     muons, z, dijet = np.zeros(len(flat.pt), bool), np.zeros(len(events), bool), np.zeros(len(events), bool)
     muons[find_z(events, leptons)] = True
@@ -70,8 +80,8 @@ def find(events: Events) -> Balanced:
     return Balanced(z, dijet, muons, cutflow)
 
 
-def without(events: Events, muons: Array) -> tuple[Events, Array]:
-    """The events with these particles' slots emptied, and the (px, py) that was taken out of each."""
-    flat = replace(events.flat, pt=np.where(muons, np.float32(0), events.flat.pt))
-    label = np.where(muons, np.int8(UNLABELLED), events.label)
-    return replace(events, flat=flat, label=label), -missing(events.flat, muons)
+def recoils(events: Events) -> tuple[Events, Array]:
+    """The balanced ones of these stored events, without the muons of their Z; and each Z's (px, py), or zeros."""
+    events = events[events.flat.total(events.flat.further[ROLE]) > 0]
+    kept = events.flat.further[ROLE] != Z_MUON
+    return replace(events, flat=events.flat.where(kept), label=events.label[kept]), -missing(events.flat, ~kept)

@@ -1,8 +1,8 @@
-"""The optimisation: Adam on small batches, keeping the epoch that does best on held-out events."""
+"""The optimisation, and the choice of the epoch that does best on held-out events."""
 
 import copy
 import math
-from typing import Protocol
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -10,47 +10,61 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from coffea_pu.errors import UserError
-from coffea_pu.events import Array
+from coffea_pu.events import Events
 from coffea_pu.nn.network import Network
+from coffea_pu.particles import Array
+from coffea_pu.training.recipe import Recipe
+from coffea_pu.training.store import Store
 
-_WARM_UP = 0.03
+Objective = Callable[[Events, np.random.Generator], Tensor | None]
+"""The loss on a batch of events, or None if they have nothing to teach."""
 
 
-class Objective(Protocol):
-    batch_events: int
+class Optimiser:
+    """Adam, and Muon where the recipe asks for it, over a known number of steps."""
 
-    @property
-    def network(self) -> Network: ...
+    def __init__(self, network: Network, recipe: Recipe, steps: int) -> None:
+        self._parameters, self._recipe, self._steps, self._step = list(network.parameters()), recipe, steps, 0
+        hidden = [p for p in self._parameters if recipe.muon_rate and p.ndim == 2 and min(p.shape) > 1]
+        rest = [p for p in self._parameters if not any(p is other for other in hidden)]
+        self._rates: dict[torch.optim.Optimizer, float] = {torch.optim.Adam(rest, fused=True): recipe.learning_rate}
+        if hidden:
+            self._rates[torch.optim.Muon(hidden, weight_decay=0.01)] = recipe.muon_rate
 
-    def __call__(self, which: Array, rng: np.random.Generator) -> Tensor | None:
-        """The loss on these events of the store, or None if they have nothing to teach."""
+    def step(self, loss: Tensor | None) -> None:
+        self._step += 1
+        if loss is None:
+            return
+        done = self._step / (self._steps + 1)
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self._parameters, 1.0, error_if_nonfinite=True, foreach=True)
+        for optimiser, rate in self._rates.items():
+            optimiser.param_groups[0]["lr"] = rate * min(done / self._recipe.warm_up, 1 - done)
+            optimiser.step()
+            optimiser.zero_grad()
 
 
 def fit(
-    objective: Objective,
+    network: Network,
+    objectives: Sequence[Objective],
+    recipe: Recipe,
+    store: Store,
     training: Array,
     held_out: Array,
     epochs: int,
-    rate: float,
     rng: np.random.Generator,
     progress: bool,
 ) -> list[float]:
-    """Train the objective's network in place, and return each epoch's loss on the held-out events."""
-    network, steps = objective.network, math.ceil(len(training) / objective.batch_events)
-    optimiser = torch.optim.Adam(network.parameters(), rate, fused=True)
-    history: list[float] = []
+    """Train the network in place on the objectives' sum, and return each epoch's held-out loss by the first."""
+    steps = math.ceil(len(training) / recipe.batch_events)
+    optimiser, history = Optimiser(network, recipe, epochs * steps), list[float]()
     with tqdm(total=epochs * steps, desc="training", unit="step", disable=not progress) as bar:
-        for epoch in range(epochs):
-            for step, which in enumerate(np.array_split(rng.permutation(training), steps), epoch * steps):
-                done = (step + 1) / (epochs * steps + 1)
-                optimiser.param_groups[0]["lr"] = rate * min(done / _WARM_UP, 1 - done)
-                if (loss := objective(which, rng)) is not None:
-                    optimiser.zero_grad()
-                    loss.backward()
-                    torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, error_if_nonfinite=True, foreach=True)
-                    optimiser.step()
+        for _ in range(epochs):
+            for events in _batches(store, rng.permutation(training), recipe):
+                losses = [loss for objective in objectives if (loss := objective(events, rng)) is not None]
+                optimiser.step(torch.stack(losses).sum() if losses else None)
                 bar.update()
-            history.append(_held_out_loss(objective, held_out))
+            history.append(_held_out_loss(objectives[0], _batches(store, held_out, recipe)))
             if history[-1] <= min(history):
                 best = copy.deepcopy(network.state_dict())
             bar.set_postfix(held_out_loss=f"{history[-1]:.4f}")
@@ -58,11 +72,14 @@ def fit(
     return history
 
 
+def _batches(store: Store, rows: Array, recipe: Recipe) -> Iterator[Events]:
+    return map(store.get, np.array_split(rows, math.ceil(len(rows) / recipe.batch_events)))
+
+
 @torch.no_grad()
-def _held_out_loss(objective: Objective, held_out: Array) -> float:
+def _held_out_loss(objective: Objective, batches: Iterator[Events]) -> float:
     same_masks = np.random.default_rng(0)
-    batches = np.array_split(held_out, math.ceil(len(held_out) / objective.batch_events))
-    losses = [float(loss) for which in batches if (loss := objective(which, same_masks)) is not None]
+    losses = [float(loss) for events in batches if (loss := objective(events, same_masks)) is not None]
     if not losses:
         raise UserError("The events hold too few labelled particles to learn from")
     return float(np.mean(losses))

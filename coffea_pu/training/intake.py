@@ -1,70 +1,78 @@
 """From the user's files to the store of training events."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import awkward as ak
-import numpy as np
-from coffea.lumi_tools import LumiMask
 from tqdm.auto import tqdm
 
 from coffea_pu import formats
 from coffea_pu.errors import UserError
-from coffea_pu.formats.columns import NanoColumns
+from coffea_pu.events import Events
+from coffea_pu.formats.branches import NanoColumns
+from coffea_pu.methods.gnn import DERIVED, column
+from coffea_pu.methods.puppi import Puppi
+from coffea_pu.particles import FIELDS
 from coffea_pu.processor import PerEvent, select
 from coffea_pu.running import chunks
 from coffea_pu.running.fileset import Input
 from coffea_pu.training import balanced
 from coffea_pu.training.store import Store
 
+PUPPI_LABEL = "_puppi_label"
+"""A column of the stored events: the labels once PUPPI's rules have sorted the loose tracks. No network reads it."""
+
 
 @dataclass
 class Intake:
-    """Reads, selects and stores events. Unless `supervised`, no truth branch is opened."""
+    """Reads, selects and stores events, with only the columns and the truth that the training needs."""
 
     store: Store
-    supervised: bool
-    selection: PerEvent | Mapping[str, PerEvent] | None
-    golden_json: str | Path | None
+    columns: Sequence[str]
+    objectives: Sequence[str]
+    cuts: Mapping[str, PerEvent]
+    all_branches: bool
     progress: bool
     cutflow: Counter[str] = field(default_factory=Counter)
+    n_balanced: int = 0
 
-    def read(self, inputs: list[Input]) -> range:
-        """Add these files' events, and return their places in the store."""
-        first, cuts = len(self.store), self._cuts()
+    def read(self, inputs: list[Input] | Events) -> range:
+        """Add these events, and return their places in the store."""
+        first = len(self.store)
+        if isinstance(inputs, Events):
+            if self.cuts:
+                raise UserError("A selection or a golden JSON needs files. Index the events before you pass them.")
+            self.cutflow["all"] += len(inputs)
+            self._add(inputs, "the events")
+            return range(first, len(self.store))
         files = [chunks.inspect(item, None, chunks.CHUNK_PARTICLES // 2) for item in inputs]
-        with tqdm(
-            total=sum(file.entries for file in files), desc="reading", unit="event", disable=not self.progress
-        ) as bar:
+        total = sum(file.entries for file in files)
+        with tqdm(total=total, desc="reading", unit="event", disable=not self.progress) as bar:
             for file in files:
                 for start, stop in file.spans():
-                    chunks.process(file, (start, stop), lambda nano: self._add(nano, cuts), self.selection is not None)
+                    chunks.process(file, (start, stop), self._select, self.all_branches)
                     bar.update(stop - start)
         return range(first, len(self.store))
 
-    def _cuts(self) -> dict[str, PerEvent]:
-        cuts: dict[str, PerEvent] = {}
-        if self.golden_json is not None:
-            try:
-                mask = LumiMask(str(self.golden_json))
-            except Exception as error:
-                raise UserError(
-                    f"{self.golden_json}: not a golden JSON of runs and luminosity blocks ({error})"
-                ) from error
-            cuts["golden JSON"] = lambda nano: mask(*formats.luminosity_sections(NanoColumns(nano)))
-        if self.selection is not None:
-            cuts |= self.selection if isinstance(self.selection, Mapping) else {"selection": self.selection}
-        return cuts
-
-    def _add(self, nano: ak.Array, cuts: Mapping[str, PerEvent]) -> None:
-        keep, cutflow = select(nano, cuts)
+    def _select(self, nano: ak.Array) -> None:
+        keep, cutflow = select(nano, self.cuts)
+        self.cutflow.update(cutflow)
         columns = NanoColumns(nano).masked(keep)
-        events = formats.from_columns(columns, truth=self.supervised)
-        if self.supervised and events.hard_fraction is None:
-            raise UserError(f"{columns.source}: no per-particle truth, which supervised training needs")
+        truth = "flow" in self.objectives or "origin" in self.objectives
+        self._add(formats.from_columns(columns, truth=truth), columns.source)
+
+    def _add(self, events: Events, source: str) -> None:
+        truth = events.flat_truth if "flow" in self.objectives else None
+        hard_fraction = events.hard_fraction if "origin" in self.objectives else None
+        if "flow" in self.objectives and truth is None:
+            raise UserError(f"{source}: supervised training needs truth, but {events.why_no_truth or 'there is none'}")
+        if "origin" in self.objectives and hard_fraction is None:
+            raise UserError(f"{source}: no per-particle truth, which supervised training of this architecture needs")
         found = balanced.find(events)
-        events, hidden = balanced.without(events, found.muons)
-        self.store.add(events, np.logical_or(found.z, found.dijet), hidden)
-        self.cutflow.update(cutflow | found.cutflow)
+        self.cutflow.update(found.cutflow)
+        self.n_balanced += int((found.z | found.dijet).sum())
+        further = {name: column(events, name) for name in self.columns if name not in (*FIELDS, *DERIVED)}
+        further |= {balanced.ROLE: found.roles(events.flat), PUPPI_LABEL: Puppi().tracks.labels(events)}
+        flat = replace(events.flat, further=further)
+        self.store.add(replace(events, flat=flat, load_truth=lambda: truth, load_hard_fraction=lambda: hard_fraction))

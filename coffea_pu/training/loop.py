@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,30 +11,29 @@ import numpy as np
 import torch
 
 from coffea_pu.errors import UserError
-from coffea_pu.events import Array
+from coffea_pu.events import Events
 from coffea_pu.methods.gnn import GNN
-from coffea_pu.methods.puppi import Puppi
-from coffea_pu.nn import inference, script
-from coffea_pu.nn.context import Context
-from coffea_pu.nn.model_file import ARCHITECTURES, Model, build
+from coffea_pu.nn import architectures, inference, script
+from coffea_pu.nn.model_file import Model
+from coffea_pu.nn.native import place
 from coffea_pu.nn.network import Network
 from coffea_pu.processor import PerEvent
-from coffea_pu.running.fileset import Files, identity, resolve
+from coffea_pu.running.fileset import Files, Input, identity, resolve
+from coffea_pu.running.golden_json import GoldenJson
 from coffea_pu.storage import require_new
-from coffea_pu.training.fit import Objective, fit
+from coffea_pu.training import objectives
+from coffea_pu.training.fit import fit
 from coffea_pu.training.intake import Intake
-from coffea_pu.training.leave_one_out import LeaveOneOut
-from coffea_pu.training.losses import Masking
+from coffea_pu.training.recipe import Recipe
 from coffea_pu.training.store import Store
 from coffea_pu.training.validation import validate
 
 HELD_OUT_SHARE, MAX_HELD_OUT = 0.1, 2000
-LEARNING_RATE, FINE_TUNING_RATE = 0.01, 0.001
 MIN_BALANCED = 20
 
 
 def train(
-    files: Files,
+    files: Files | Events,
     output: str | Path,
     *,
     architecture: str | None = None,
@@ -42,56 +42,73 @@ def train(
     start_from: str | Path | None = None,
     seed: int = 0,
     epochs: int | None = None,
-    validation: Files | None = None,
+    validation: Files | Events | None = None,
     selection: PerEvent | Mapping[str, PerEvent] | None = None,
     golden_json: str | Path | None = None,
     device: str = "cpu",
     overwrite: bool = False,
     progress: bool = True,
 ) -> GNN:
-    """Train a network on any supported files, write it to `output`, and return it as a method.
+    """Train a network, write it to `output`, and return it as a method.
 
-    Unless `supervised`, no truth branch is opened. `architecture` is `"default"`, `"paper"`, `"slides"` or
-    `"graphsage"`. With `balance` the network also learns from the momentum balance of Z(μμ) and dijet events. The
-    checkpoint is chosen on the `validation` files, or on a tenth of the events. The returned method's
-    `about["training"]` holds the cutflow and a validation beside PUPPI. On a CPU, a seed repeats exactly.
+    The returned method's `about["training"]` holds the recipe, the cutflow and a validation beside PUPPI.
+
+    Args:
+        files: Files, named as for `run`; or an event record.
+        output: The model file.
+        architecture: `"default"`, `"paper"`, `"slides"`, `"graphsage"`, or one that you registered.
+        supervised: Learn from truth. Otherwise no generator particle's momentum and no generator weight is read.
+        balance: Also learn from the momentum balance of Z(μμ) and dijet events.
+        start_from: A bundled model's name or a model file to go on from.
+        seed: On one kind of CPU, the same seed and files give the same model.
+        epochs: Passes over the events: by default 8, and more for few events.
+        validation: The files or events that choose the checkpoint; by default a tenth of the events.
+        selection: As for `PileupProcessor`.
+        golden_json: Keep only these runs and luminosity blocks.
+        device: `"cpu"`, `"cuda"` or `"auto"`.
+        overwrite: Replace the model file if it exists.
+        progress: Show progress bars.
+
+    Example:
+        >>> gnn = pu.train("znunu.root", "mine.safetensors", architecture="paper", epochs=1, progress=False)
+        >>> gnn.about["training"]["recipe"]["objectives"]
+        ['masking']
     """
     if epochs is not None and epochs < 1:
         raise UserError(f"epochs must be at least 1, got {epochs}")
     start = None if start_from is None else Model.load(start_from)
     layout, network = _network(architecture, start, seed)
-    if balance and not isinstance(network, Context):
-        raise UserError("Momentum balance trains a part that only the default architecture has")
-    inputs, others = resolve(files), None if validation is None else resolve(validation)
-    trained_on = {identity(item.path) for item in inputs}
-    for item in others or ():
-        if identity(item.path) in trained_on:
-            raise UserError(f"{item.path} is named for both training and validation")
-    where, rng = inference.find_device(device), np.random.default_rng(seed)
+    recipe = Recipe.of(objectives.choose(network, supervised, balance), fine_tuning=start is not None)
+    inputs, validation_inputs = _inputs(files, validation)
+    cuts: dict[str, PerEvent] = {} if golden_json is None else {"golden JSON": GoldenJson.load(golden_json)}
+    if selection is not None:
+        cuts |= selection if isinstance(selection, Mapping) else {"selection": selection}
+    place(network, inference.find_device(device), training=True)
+    rng = np.random.default_rng(seed)
     require_new(output, overwrite)
 
     with closing(Store()) as store, script.one_thread():
-        intake = Intake(store, supervised, selection, golden_json, progress)
+        intake = Intake(store, network.columns, recipe.objectives, cuts, selection is not None, progress)
         training, cutflow = rng.permutation(intake.read(inputs)), dict(intake.cutflow)
-        if others is None:
+        counts = "".join(f"\n  {cut}: {count}" for cut, count in cutflow.items())
+        if balance and intake.n_balanced < MIN_BALANCED:
+            raise UserError(
+                f"Momentum balance needs at least {MIN_BALANCED} Z(μμ) or dijet events to train on.{counts}"
+            )
+        if validation_inputs is None:
             held_out, training = np.split(training, [min(math.ceil(HELD_OUT_SHARE * len(training)), MAX_HELD_OUT)])
         else:
-            held_out = np.array(intake.read(others))
-        _require_events(store, training, held_out, balance, cutflow)
+            held_out = np.array(intake.read(validation_inputs))
+        if not (len(training) and len(held_out)):
+            raise UserError(f"Too few events are left to train and validate on.{counts}")
         epochs = epochs or int(np.clip(8000 // len(training), 8, 40))
-        network.to(where)
-        objective: Objective = (
-            LeaveOneOut(network, store, supervised, balance)
-            if isinstance(network, Context)
-            else Masking(network, store, supervised)
-        )
-        history = fit(
-            objective, training, held_out, epochs, FINE_TUNING_RATE if start else LEARNING_RATE, rng, progress
-        )
+        losses = [objectives.OBJECTIVES[name](network, recipe) for name in recipe.objectives]
+        history = fit(network, losses, recipe, store, training, held_out, epochs, rng, progress)
         about = {
             "supervised": supervised,
             "balance": balance,
             "started_from": start and {"sha256": start.sha256, "training": start.about["training"]},
+            "recipe": asdict(recipe),
             "seed": seed,
             "epochs": epochs,
             "cutflow": cutflow,
@@ -99,28 +116,30 @@ def train(
             "held_out_events": len(held_out),
             "held_out_loss": history,
         }
-        methods: dict[str, Any] = {"network": GNN(Model.of(network, layout, about), device)}
-        checks = validate(methods | {"PUPPI": Puppi(), "PUPPI, no cuts": Puppi(cuts=False)}, store, held_out)
+        checks = validate(GNN(Model.of(network, layout, about), device), store, held_out)
     Model.of(network, layout, about | {"validation": checks}).save(output)
     return GNN(Path(output))
 
 
 def _network(architecture: str | None, start: Model | None, seed: int) -> tuple[dict[str, Any], Network]:
-    if architecture not in (None, *ARCHITECTURES):
-        raise UserError(f"Unknown architecture {architecture!r}. Choose from: {', '.join(ARCHITECTURES)}.")
-    layout = ARCHITECTURES[architecture or "default"]
+    layout = architectures.named(architecture or "default")
     if start is not None:
-        if architecture and layout != start.about["architecture"]:
+        if architecture and layout != start.architecture:
             raise UserError(f"The model to start from does not have the architecture {architecture!r}")
-        return start.about["architecture"], start.network()
+        return start.architecture, start.network()
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        return layout, build(layout)
+        return layout, architectures.build(layout)
 
 
-def _require_events(store: Store, training: Array, held_out: Array, balance: bool, cutflow: dict[str, int]) -> None:
-    counts = "".join(f"\n  {cut}: {count}" for cut, count in cutflow.items())
-    if not (len(training) and len(held_out)):
-        raise UserError(f"Too few events are left to train and validate on.{counts}")
-    if balance and store.index["balanced"][training].sum() < MIN_BALANCED:
-        raise UserError(f"Momentum balance needs at least {MIN_BALANCED} Z(μμ) or dijet events to train on.{counts}")
+def _inputs(
+    files: Files | Events, validation: Files | Events | None
+) -> tuple[list[Input] | Events, list[Input] | Events | None]:
+    training = files if isinstance(files, Events) else resolve(files)
+    held_out = validation if validation is None or isinstance(validation, Events) else resolve(validation)
+    if isinstance(training, list) and isinstance(held_out, list):
+        trained_on = {identity(item.path) for item in training}
+        for item in held_out:
+            if identity(item.path) in trained_on:
+                raise UserError(f"{item.path} is named for both training and validation")
+    return training, held_out

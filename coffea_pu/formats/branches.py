@@ -2,28 +2,17 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
+from functools import cached_property
 from typing import Any
 
 import awkward as ak
 import numpy as np
 import uproot
 
-from coffea_pu.errors import InputError, UserError
-from coffea_pu.events import Array, Particles
-
-
-@contextmanager
-def reading(source: str, what: str) -> Iterator[None]:
-    """Turn whatever a library raises on damaged input into an error that names the file."""
-    try:
-        yield
-    except (UserError, MemoryError):
-        raise
-    except Exception as error:
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        raise InputError(f"{source}: cannot read {what}; the file may be damaged or cut short ({cause})") from error
+from coffea_pu.errors import InputError
+from coffea_pu.formats.files import find_tree, reading
+from coffea_pu.particles import Array, Particles
 
 
 class Columns(ABC):
@@ -32,6 +21,16 @@ class Columns(ABC):
     source: str
     entries: Array | None
     """Each event's entry number in the file, where that is known."""
+    names: Collection[str]
+    """The branches, or the collections that hold them."""
+
+    @property
+    @abstractmethod
+    def tree(self) -> Any:
+        """The uproot tree that these events come from, or None if it is out of reach."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
 
     @abstractmethod
     def __contains__(self, name: str) -> bool: ...
@@ -66,10 +65,13 @@ class Columns(ABC):
 
     def event_weights(self, name: str) -> Array | None:
         """The generator weights, if the file has them."""
-        weights = self.optional(name)
-        if weights is not None and not np.isfinite(weights).all():
-            raise InputError(f"{self.where(int(np.isfinite(weights).argmin()))}: {name} is NaN or infinite")
-        return weights
+        return self.finite(self.flat(name), name) if name in self else None
+
+    def finite(self, values: Array, name: str) -> Array:
+        """One value an event, checked."""
+        if not np.isfinite(values).all():
+            raise InputError(f"{self.where(int(np.isfinite(values).argmin()))}: {name} is NaN or infinite")
+        return values
 
     def particles(self, branches: Mapping[str, str], **fixed: Array | float) -> Particles:
         """A collection, from the branch of each field; `fixed` gives the fields that have no branch."""
@@ -99,8 +101,20 @@ class TreeColumns(Columns):
             # uproot's descent into an RNTuple is quadratic in its fields, and NanoAOD's are all at the top.
             nested = isinstance(tree, uproot.TTree)
             self._paths = {key.rpartition("/")[2]: key for key in tree.keys(recursive=nested)}
+        self.names = self._paths
+
+    @property
+    def tree(self) -> Any:
+        return self._tree
+
+    def __len__(self) -> int:
+        return self._stop - self._start
 
     def __contains__(self, name: str) -> bool:
+        collection, _, field = name.partition("_")
+        nested = name not in self._paths and collection in self._paths and not isinstance(self._tree, uproot.TTree)
+        if nested and field in self._tree[collection].keys(recursive=False):  # an RNTuple's list of records
+            self._paths[name] = f"{collection}.{field}"
         return name in self._paths
 
     def _load(self, name: str) -> ak.Array:
@@ -123,13 +137,35 @@ class NanoColumns(Columns):
         self.entries = np.arange(start, stop) if entries is None and stop - start == len(nano) else entries
         self._nano = nano
         self._paths = {field.rpartition("/")[2]: field for field in nano.fields}
+        self.names = self._paths
         self._collections: dict[str, ak.Array] = {}
+        self._treename = metadata.get("treename")
+
+    @cached_property
+    def tree(self) -> Any:
+        handle = getattr(self._nano.attrs.get("@events_factory"), "file_handle", None)
+        if handle is None or handle.closed:
+            return None
+        directory = handle if isinstance(handle, uproot.ReadOnlyDirectory) else handle.root_directory
+        try:
+            return find_tree(directory, self.source, self._treename)[1]
+        except InputError:  # under a name that only the caller knows
+            return None
+
+    def __len__(self) -> int:
+        return len(self._nano)
+
+    @property
+    def present(self) -> Array:
+        """False for the events that `ak.mask` has hidden."""
+        layout = self._nano.layout
+        return np.asarray(layout.mask_as_bool(valid_when=True)) if layout.is_option else np.ones(len(self), bool)
 
     def masked(self, keep: Array) -> "NanoColumns":
         """Only the events where `keep` is true."""
-        if keep.all():
+        if keep.all() and not self._nano.layout.is_option:
             return self
-        return NanoColumns(self._nano[keep], None if self.entries is None else self.entries[keep])
+        return NanoColumns(ak.drop_none(self._nano[keep], axis=0), None if self.entries is None else self.entries[keep])
 
     def _collection(self, name: str) -> tuple[ak.Array | None, str]:
         collection, *field = re.split(r"[_.]", name, maxsplit=1)

@@ -10,9 +10,6 @@ from coffea_pu.nn.edge_kernels import EdgeKernels
 from coffea_pu.nn.graph import Batch, Graph, head, run_sums, segment_sum
 from coffea_pu.nn.network import Network, perceptron
 
-_FEATURES = ["ln(pT / GeV)", "is a PU track", "is an LV track", "is unlabelled"]
-_EXTRA_FEATURES = ["charge of a labelled track, else 0", "PUPPI weight: CMS tune without cuts"]
-
 
 class GatedLayer(nn.Module):
     """Equations 3 to 6, with the message m = [h_u, h_v, Δη, Δφ, ΔR, h_g] never formed for an edge.
@@ -29,8 +26,8 @@ class GatedLayer(nn.Module):
         self.edges = EdgeKernels()
         self.edge_gate = nn.Linear(message, 1)  # W1, b1
         self.node_gate = nn.Linear(inputs + message, 1)  # W2, b2
-        self.own = nn.Linear(inputs, outputs)  # W3, b3
-        self.heard = nn.Linear(message, outputs)  # W4, b4
+        self.root = nn.Linear(inputs, outputs)  # W3, b3
+        self.aggregated = nn.Linear(message, outputs)  # W4, b4
         if not mean:  # start a sum over some 30 neighbours at the size of one
             nn.init.constant_(self.edge_gate.bias, -3.0)
 
@@ -39,31 +36,31 @@ class GatedLayer(nn.Module):
         live = (batch.pt > 0).to(h.dtype)
         h_g = segment_sum(h, batch.offsets, None, live) / run_sums(live, batch.offsets).clamp(min=1).unsqueeze(1)
         nodes = torch.cat([h, torch.stack([batch.eta, batch.phi, live], 1)], 1)
-        own = nodes.index_select(0, graph.targets)
-        h_v, h_g = own[:, :width], h_g.index_select(0, batch.event.index_select(0, graph.targets))
+        targets = nodes.index_select(0, graph.targets)
+        h_v, h_g = targets[:, :width], h_g.index_select(0, batch.event.index_select(0, graph.targets))
         crossing = graph.target.index_select(0, graph.seam)
-        turn = (2 * math.pi) * own[:, -2].index_select(0, crossing).sign()
+        turn = (2 * math.pi) * targets[:, -2].index_select(0, crossing).sign()
 
         w_u, w_v, w_place, w_r, w_g = self.edge_gate.weight[0].split([width, width, 2, 1, width])
         of_source = nodes[:, :-1] @ torch.cat([w_u, w_place])
-        of_target = torch.addmv(own @ torch.cat([w_v, -w_place, self.edge_gate.bias]), h_g, w_g)
+        of_target = torch.addmv(targets @ torch.cat([w_v, -w_place, self.edge_gate.bias]), h_g, w_g)
         gate = (
             self.edges.linear(of_source, of_target, w_r, graph).index_add_(0, graph.seam, turn * w_place[1]).sigmoid_()
         )
 
         sums = segment_sum(nodes, graph.offsets, graph.source, gate)
         total = sums[:, -1]
-        d_eta = sums[:, -3] - total * own[:, -3]
-        d_phi = (sums[:, -2] - total * own[:, -2]).index_add_(0, crossing, turn * gate.index_select(0, graph.seam))
+        d_eta = sums[:, -3] - total * targets[:, -3]
+        d_phi = (sums[:, -2] - total * targets[:, -2]).index_add_(0, crossing, turn * gate.index_select(0, graph.seam))
         geometry = torch.stack([d_eta, d_phi, self.edges.distance(gate, graph)], 1)
         total = total.unsqueeze(1)
         m_v = torch.cat([sums[:, :width], total * h_v, geometry, total * h_g], 1)
         if self.mean:
             m_v = m_v / torch.diff(graph.offsets).clamp(min=1).unsqueeze(1)
 
-        w_own, w_heard = self.node_gate.weight[0].split([width, m_v.shape[1]])
-        q = torch.addmv(torch.addmv(self.node_gate.bias, h_v, w_own), m_v, w_heard).sigmoid_()
-        return torch.lerp(self.heard(m_v), self.own(h_v), q.unsqueeze(1)).relu_()
+        w_root, w_message = self.node_gate.weight[0].split([width, m_v.shape[1]])
+        q = torch.addmv(torch.addmv(self.node_gate.bias, h_v, w_root), m_v, w_message).sigmoid_()
+        return torch.lerp(self.aggregated(m_v), self.root(h_v), q.unsqueeze(1)).relu_()
 
 
 class SageLayer(nn.Module):
@@ -88,41 +85,21 @@ class SageLayer(nn.Module):
 
 
 class TwoLayers(Network):
-    """The paper's network by default. The slides' has `radius=0.8, mean=True, extra_features=True`."""
+    """Two layers, `"gated"` or `"sage"`, on the graph of all pairs within `radius`. Gated messages add, or average."""
 
-    def __init__(
-        self,
-        layer: str = "gated",
-        radius: float = 0.4,
-        width: int = 20,
-        mean: bool = False,
-        extra_features: bool = False,
-    ) -> None:
-        super().__init__([radius], _FEATURES + _EXTRA_FEATURES if extra_features else _FEATURES)
-        self.first, self.second = (
-            {"gated": lambda size: GatedLayer(size, width, mean), "sage": lambda size: SageLayer(size, width)}[layer](
-                size
-            )
-            for size in (len(self.features), width)
-        )
+    def __init__(self, features: list[str], layer: str, radius: float, width: int, mean: bool) -> None:
+        super().__init__(features, [radius])
+        make = {"gated": lambda size: GatedLayer(size, width, mean), "sage": lambda size: SageLayer(size, width)}[layer]
+        self.first, self.second = make(len(features)), make(width)
         self.decide = perceptron(width, width, width, 1)
 
-    @torch.jit.export
-    def plan(self, batch: Batch, queries: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, batch: Batch, queries: Tensor) -> Tensor:
+        # The first layer is needed for every particle, and the second only for the queries, which therefore come first.
         live = batch.pt > 0
         others = torch.nonzero(live.index_fill(0, queries.long(), False)).squeeze(1)
-        return live.to(torch.int8) - 1, torch.cat([queries, others.int()])
-
-    def inputs(self, batch: Batch) -> Tensor:
-        unlabelled = batch.label == self.UNLABELLED
-        columns = [batch.pt.clamp(min=1e-3).log(), batch.label == self.PU, batch.label == self.LV, unlabelled]
-        if self.needs_puppi:
-            columns += [batch.charge * ~unlabelled, batch.puppi]
-        return torch.stack([column.to(batch.pt.dtype) for column in columns], 1)
-
-    def forward(self, batch: Batch, graph: Graph, count: int) -> Tensor:
-        h = self.first(self.inputs(batch), batch, graph)
+        graph = self.search(batch, live.to(torch.int8) - 1, torch.cat([queries, others.int()]))
+        h = self.first(torch.stack(self.features(batch), 1), batch, graph)
         # Back to the particles' order. A slot without pT takes any row: it has no edge and no share in h_g.
         row = graph.targets.new_zeros(batch.pt.shape[0])
         row[graph.targets] = torch.arange(h.shape[0], dtype=row.dtype, device=row.device)
-        return self.decide(self.second(h.index_select(0, row), batch, head(graph, count))).squeeze(1)
+        return self.decide(self.second(h.index_select(0, row), batch, head(graph, queries.shape[0]))).squeeze(1)

@@ -1,0 +1,42 @@
+"""What CMS's formats share: the charge of a candidate, and the labels of its tracks."""
+
+import numpy as np
+
+from coffea_pu.labels import LV, PU, UNLABELLED
+from coffea_pu.particles import Array, Particles, is_lepton
+
+USED_IN_FIT = 6
+"""The least `pvAssocQuality` of a track that is in a vertex's fit."""
+
+
+def charge(pdg_id: Array) -> Array:
+    """Particle flow knows only pions, electrons and muons as charged."""
+    return np.sign(pdg_id).astype(np.int8) * ((np.abs(pdg_id) == 211).view(np.int8) - is_lepton(pdg_id).view(np.int8))
+
+
+def labels(in_fit: Array, leading: Array) -> Array:
+    return np.where(in_fit, leading.astype(np.int8), np.int8(UNLABELLED))
+
+
+def without_pileup_leptons(particles: Particles, label: Array) -> Array:
+    """CMS gives no lepton to a pileup vertex, even one in whose fit it is: `fromPV` is at least 2."""
+    return np.where(is_lepton(particles.pdg_id) & (label == PU), UNLABELLED, label)
+
+
+def by_dz(dz: Array, limit: float) -> Array:
+    return labels(~np.isnan(dz), np.abs(dz) < limit)
+
+
+def of_tracks(particles: Particles, values: Array) -> Array:
+    """A small integer that means nothing for a neutral, and is −1 there."""
+    return np.where(particles.charge != 0, values.astype(np.int16), np.int16(-1))
+
+
+def version_1_labels(particles: Particles) -> Array:
+    """From `fromPV`, with the loose tracks resolved as CMSSW's PuppiProducer does."""
+    from_pv = particles.further["fromPV"]
+    label = np.where(from_pv == 0, np.int8(PU), np.int8(LV))
+    loose = np.flatnonzero(((from_pv == 1) | (from_pv == 2)) & (particles.pt <= 20))
+    resolved = by_dz(particles.further["dz"][loose], 0.3) if "dz" in particles.further else UNLABELLED
+    label[loose] = np.where(np.abs(particles.eta[loose]) > 2.4, resolved, UNLABELLED)
+    return label

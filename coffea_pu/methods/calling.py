@@ -1,0 +1,29 @@
+"""Calling any method, with its weights checked."""
+
+from collections.abc import Callable, Mapping
+
+import awkward as ak
+
+from coffea_pu.errors import InputError, UserError
+from coffea_pu.events import Events
+from coffea_pu.particles import Array
+
+Method = Callable[[Events], ak.Array]
+
+
+def apply(name: str, method: Method, events: Events, source: str) -> tuple[Array, Array]:
+    """A method's flat weights for jets, and those for MET. An error says which method and which file."""
+    try:
+        weights = events.flat_weights(method(events))
+        for_met = method.met_tune(events) if hasattr(method, "met_tune") else method
+        return weights, weights if for_met is method else events.flat_weights(for_met(events))
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
+    except UserError as error:
+        raise UserError(f"The method {name!r} on {source}: {error}") from error
+
+
+def devices(methods: Mapping[str, Method]) -> set[str]:
+    """Where these methods' networks run in this process."""
+    networks = (getattr(method, "gnn", method) for method in methods.values())
+    return {network.device_name() for network in networks if hasattr(network, "device_name")} or {"cpu"}

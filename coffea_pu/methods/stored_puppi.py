@@ -1,0 +1,46 @@
+"""The weights that the experiment stored."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import awkward as ak
+import numpy as np
+
+from coffea_pu.errors import InputError
+from coffea_pu.events import Events
+from coffea_pu.formats import as_events
+from coffea_pu.methods.puppi import is_protected_photon
+
+
+@dataclass(frozen=True)
+class StoredPuppi:
+    """The PUPPI weights in a MiniAOD or a PFNano, with whatever tune the file was made.
+
+    Args:
+        for_met: Those of CMS's MET: `puppiWeightNoLep`, and weight 1 for photons above 20 GeV in |η| < 2.5, which
+            CMSSW applies on top of the stored weights.
+
+    Example:
+        >>> stored = pu.from_arrays(ak.with_field(events.particles, 0.5, "puppiWeight"))
+        >>> float(pu.StoredPuppi()(stored)[0, 0])
+        0.5
+    """
+
+    for_met: bool = False
+
+    @property
+    def column(self) -> str:
+        return "puppiWeightNoLep" if self.for_met else "puppiWeight"
+
+    def met_tune(self, events: Events) -> Self:
+        """The method that the processor takes MET from."""
+        return replace(self, for_met=True) if "puppiWeightNoLep" in events.flat.further else self
+
+    def __call__(self, events: Events | ak.Array) -> ak.Array:
+        flat = as_events(events).flat
+        if len(flat.pt) and self.column not in flat.further:
+            raise InputError(f"the particles have no stored PUPPI weights ({self.column}). Use Puppi() instead.")
+        weights = np.asarray(flat.further.get(self.column, ()), np.float32)
+        if self.for_met:
+            weights = np.maximum(weights, is_protected_photon(flat))
+        return flat.jagged(weights * (flat.pt > 0))

@@ -1,0 +1,144 @@
+"""The default network: a cheap round of messages for every particle, and deeper gated rounds for those it passes."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from coffea_pu.nn.graph import Batch, Graph
+from coffea_pu.nn.network import Network
+from coffea_pu.nn.radial_sums import CHANNELS, SCALES, RadialSums
+from coffea_pu.nn.rings import Rings
+from coffea_pu.nn.search import Search
+
+_NEEDED = ["bounded_log_pt", "is_photon", "is_loose", "dz_closeness"]
+_SUMS = SCALES * CHANNELS
+
+
+class Stages(NamedTuple):
+    """Of each query."""
+
+    first: Tensor
+    """The logit after the first round."""
+    logits: Tensor
+    """The logit after the last round that it took part in."""
+    weights: Tensor
+
+
+class Cascade(Network):
+    """A gated graph network. With A[t]_i = ln(1 + Σ_j K(ΔR_ij) ⊗ t_j), for the four kernels K of `RadialSums`:
+
+        x_i = [features_i, A[t]_i]            t_j: eight fixed channels; LV tracks reach radii[0], others radii[1]
+        h_i = relu(W₂ relu(W₁ x_i + r_i))     r_i, r'_i: what `Rings` says of the detector and the pileup at |η_i|
+        z_i = u · h_i − 2
+        g_i = ramp(σ(z_i) pT_i; gate)         0 below gate[0], and 1 above gate[1]
+
+    Only the particles with g_i > 0 go on. They start from s_i = relu(W₃ [x_i, h_i] + r'_i), and in each round
+
+        m_i = A[g σ(z) σ(G s) pT]_i           gated messages among them, to radii[2]
+        s_i ← s_i + relu(U [s_i, m_i])
+        z_i ← z_i + g_i v · s_i
+
+    With p = σ(z), the weight is f + (1 − f) p ramp(p √pT; negligible): exactly 0 where it would be negligible, and at
+    least the floor f, which rises smoothly from 0 to 1 over the range `floor` of pT.
+
+    | Channel of t | Counts                                     |
+    |--------------|--------------------------------------------|
+    | 0, 1         | pT and number of LV tracks                 |
+    | 2            | pT of PU tracks                            |
+    | 3            | pT of loose tracks, times `dz_closeness`   |
+    | 4, 5         | pT of photons, and of the other unlabelled |
+    | 6, 7         | number and pT² of the unlabelled           |
+
+    `features` starts with `bounded_log_pt`, `is_photon`, `is_loose` and `dz_closeness`, and may go on with any others.
+    """
+
+    objectives = ("decays", "balance", "flow")
+
+    def __init__(
+        self,
+        features: list[str],
+        radii: list[float],
+        widths: list[int],
+        rounds: int,
+        gate: list[float],
+        negligible: list[float],
+        floor: list[float],
+    ) -> None:
+        super().__init__(features, radii[:2])
+        if features[: len(_NEEDED)] != _NEEDED or not 0 < rounds < 100:
+            raise ValueError(f"the features must start with {_NEEDED}, and the rounds number 1 to 99")
+        (narrow, wide), inputs = widths, len(features) + _SUMS
+        self.gate, self.negligible, self.floor = (
+            [float(edge) for edge in edges] for edges in (gate, negligible, floor)
+        )
+        self.sums, self.search_passed = RadialSums(), Search(radii[2:])
+        self.rings = Rings(wide, narrow + wide)
+        self.first, self.second = nn.Linear(inputs, narrow, bias=False), nn.Linear(narrow, narrow)
+        self.output = nn.Linear(narrow, 1)
+        self.widen = nn.Linear(inputs + narrow, wide, bias=False)
+        self.rounds = nn.ModuleList(Round(wide) for _ in range(rounds))
+
+    def forward(self, batch: Batch, queries: Tensor) -> Tensor:
+        return self.stages(batch, queries).logits
+
+    @torch.jit.export
+    def weights(self, batch: Batch, queries: Tensor) -> Tensor:
+        return self.stages(batch, queries).weights
+
+    def stages(self, batch: Batch, queries: Tensor) -> Stages:
+        features = self.features(batch)
+        log_pt, photon, loose, closeness = features[:4]
+        pt, lv, pu = batch.pt.clamp(max=1e4), (batch.label == self.LV).float(), (batch.label == self.PU).float()
+        unlabelled = 1 - lv - pu
+        free_pt = unlabelled * pt
+        table = [lv * pt, lv, pu * pt, closeness * pt, photon * pt, free_pt - photon * pt, unlabelled, free_pt * pt]
+        far, near = self.search.radii
+        graph = self.search(batch, (pt.sign() * (2 - lv) - 1).to(torch.int8), queries)
+        sums = self.sums(torch.stack(table, 1), 1 / near + (1 / far - 1 / near) * lv, graph)
+        x = torch.cat([torch.stack([values.index_select(0, queries) for values in features], 1), (sums + 1).log()], 1)
+
+        rings, ring = self.rings(batch, log_pt, lv + 2 * unlabelled + (photon + 2 * loose).clamp(max=2))
+        ring, narrow = ring.index_select(0, queries), self.second.in_features
+        h = rings[:, :narrow].contiguous().index_select(0, ring).addmm_(x, self.first.weight.t()).relu_()
+        h = self.second(h).relu_()
+        first = torch.mv(h, self.output.weight[0]) + self.output.bias - 2
+        pt = pt.index_select(0, queries)
+        gate = ramp(first.sigmoid() * pt, self.gate)
+
+        passed = torch.nonzero(gate).squeeze(1)
+        s = rings[:, narrow:].contiguous().index_select(0, ring.index_select(0, passed))
+        s = s.addmm_(torch.cat([x.index_select(0, passed), h.index_select(0, passed)], 1), self.widen.weight.t())
+        z, gate, passed_pt = [values.index_select(0, passed) for values in [first, gate, pt]]
+        z = self._deeper(batch, queries.index_select(0, passed), s.relu_(), z, gate, passed_pt)
+        logits = first.index_copy(0, passed, z)
+
+        probability, rise = logits.sigmoid(), ramp(pt, self.floor)
+        weights, floor = probability * ramp(probability * pt.sqrt(), self.negligible), rise * rise * (3 - 2 * rise)
+        return Stages(first, logits, (floor + (1 - floor) * weights).clamp(max=1))
+
+    def _deeper(self, batch: Batch, particles: Tensor, s: Tensor, z: Tensor, gate: Tensor, pt: Tensor) -> Tensor:
+        eta, phi, event = [column.index_select(0, particles) for column in [batch.eta, batch.phi, batch.event]]
+        everyone = torch.arange(z.shape[0], dtype=torch.int32, device=z.device)
+        graph = self.search_passed.among(eta, phi, event, torch.zeros_like(z, dtype=torch.int8), everyone)
+        inverse_reach = torch.full_like(z, 1 / self.search_passed.radii[0])
+        for layer in self.rounds:
+            s, step = layer(s, gate * z.sigmoid() * pt, inverse_reach, graph)
+            z = z + gate * step
+        return z
+
+
+class Round(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.gate, self.update = nn.Linear(width, CHANNELS), nn.Linear(width + _SUMS, width)
+        self.sums, self.output = RadialSums(), nn.Linear(width, 1, bias=False)
+
+    def forward(self, s: Tensor, weighted_pt: Tensor, inverse_reach: Tensor, graph: Graph) -> tuple[Tensor, Tensor]:
+        messages = self.sums(self.gate(s).sigmoid() * weighted_pt.unsqueeze(1), inverse_reach, graph)
+        s = s + self.update(torch.cat([s, (messages + 1).log()], 1)).relu_()
+        return s, torch.mv(s, self.output.weight[0])
+
+
+def ramp(values: Tensor, edges: list[float]) -> Tensor:
+    return ((values - edges[0]) / (edges[1] - edges[0])).clamp(0, 1)

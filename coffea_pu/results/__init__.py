@@ -1,0 +1,136 @@
+"""A job's histograms, with the scores read from them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from coffea_pu.errors import UserError
+from coffea_pu.physics import scores
+from coffea_pu.physics.histograms import radius_label
+from coffea_pu.physics.scores import plain
+from coffea_pu.results import tables
+from coffea_pu.results.archive import FORMAT_VERSION, HISTOGRAMS, read_output
+from coffea_pu.results.tables import Rows
+
+_RIVALS = ("puppi", "stored")
+
+
+@dataclass(frozen=True, repr=False)
+class Results:
+    """Wraps the output of `PileupProcessor`. It prints, and shows in a notebook, as a table of scores.
+
+    Args:
+        output: What the processor gave, or the sum of several such.
+        about: What the job adds to the summary: `skipped`, `settings` and `versions`.
+
+    Example:
+        >>> results = pu.Results(pu.PileupProcessor({"gnn": pu.GNN(), "puppi": pu.Puppi()}).fill(events))
+        >>> results.scores()["gnn"]["met_resolution"] < 0.2, sorted(results.gains("puppi"))
+        (True, ['gnn'])
+    """
+
+    output: Mapping[str, Any]
+    about: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "Results":
+        """The results that `run` stored in `folder`."""
+        path = Path(folder) / HISTOGRAMS
+        if not path.is_file():
+            raise UserError(f"{folder}: no results here ({HISTOGRAMS} is missing). Name a folder of `coffea-pu run`.")
+        return cls(*read_output(path))
+
+    @property
+    def methods(self) -> list[str]:
+        return list(self.output["met"].axes["method"])
+
+    @property
+    def datasets(self) -> list[str]:
+        return list(self.output["cutflow"])
+
+    @property
+    def radii(self) -> list[str]:
+        return list(self.output["jet_pt"].axes["radius"])
+
+    def scores(self, dataset: str | None = None, radius: float | str | None = None) -> dict[str, dict[str, Any]]:
+        """Each method's scores, with `<name>_error` beside each: by default of all datasets and the first radius."""
+        label = self._label(dataset, radius)
+        return {method: plain(scores.of_method(self.output, method, dataset, label)) for method in self.methods}
+
+    def gains(
+        self, rival: str, dataset: str | None = None, radius: float | str | None = None
+    ) -> dict[str, dict[str, Any]]:
+        """Each other method's `met_gain`, `jet_pt_gain`, `jet_mass_gain` and `jet_every_gain`, with paired errors.
+
+        A gain is 1 − the method's resolution over the `rival`'s.
+        """
+        label = self._label(dataset, radius)
+        if rival not in self.methods:
+            raise UserError(f"These results have the methods {self.methods}")
+        others = (method for method in self.methods if method != rival)
+        return {method: plain(scores.gains(self.output, method, rival, dataset, label)) for method in others}
+
+    def _label(self, dataset: str | None, radius: float | str | None) -> str | None:
+        label = radius if radius is None or isinstance(radius, str) else radius_label(radius)
+        if dataset not in (None, *self.datasets) or label not in (None, *self.radii):
+            raise UserError(f"These results have the datasets {self.datasets} and the radii {self.radii}")
+        return label
+
+    def _gains(self, dataset: str | None, radius: str | None = None) -> dict[str, dict[str, Any]]:
+        return {rival: self.gains(rival, dataset, radius) for rival in _RIVALS if rival in self.methods}
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The content of `summary.json`."""
+        cutflow, overall = self.output["cutflow"], self._section(None)
+        datasets = {
+            name: {
+                "events": cutflow[name]["all"],
+                "cutflow": cutflow[name],
+                "sumw": self.output["sumw"][name],
+                "generator_sumw": self.output["generator_sumw"][name],
+                **(overall if len(cutflow) == 1 else self._section(name)),
+            }
+            for name in self.datasets
+        }
+        return {
+            "format_version": FORMAT_VERSION,
+            "events": sum(dataset["events"] for dataset in datasets.values()),
+            **overall,
+            "datasets": datasets,
+            "track_labels": self.output["track_labels"],
+            "devices": self.output["devices"],
+            "notes": self.output.get("notes", {}),
+            "skipped": [],
+            **self.about,
+        }
+
+    def _section(self, dataset: str | None) -> dict[str, Any]:
+        methods = self.scores(dataset)
+        for radius in self.radii[1:]:
+            for method, found in self.scores(dataset, radius).items():
+                of_jets = {name: value for name, value in found.items() if not name.startswith(("met", "auc"))}
+                methods[method].setdefault("other_radii", {})[radius] = of_jets
+        stored = self.output["reference"]
+        names = list(stored["met"].axes["method"]) if "met" in stored else []
+        return {
+            "methods": methods,
+            "gains": self._gains(dataset),
+            "reference": {name: plain(scores.of_method(stored, name, dataset)) for name in names},
+        }
+
+    def tables(self, dataset: str) -> Iterator[Rows]:
+        """For each jet radius, the dataset's scores as rows of text, under a row of headings."""
+        section, (first, *others) = self.summary["datasets"][dataset], self.radii
+        yield tables.rows(f"{dataset}, R = {first}", section["methods"], section["gains"])
+        for radius in others:
+            found = {name: of_method["other_radii"][radius] for name, of_method in section["methods"].items()}
+            yield tables.rows(f"{dataset}, R = {radius}", found, self._gains(dataset, radius))
+
+    def __repr__(self) -> str:
+        return "\n\n".join(tables.text_table(rows) for dataset in self.datasets for rows in self.tables(dataset))
+
+    def _repr_html_(self) -> str:
+        return "".join(tables.html_table(rows) for dataset in self.datasets for rows in self.tables(dataset))

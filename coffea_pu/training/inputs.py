@@ -1,0 +1,24 @@
+"""Events as a network in training sees them, and its output as a weight for every particle."""
+
+import torch
+from torch import Tensor
+
+from coffea_pu.events import Events
+from coffea_pu.labels import LV
+from coffea_pu.methods.gnn import network_inputs
+from coffea_pu.nn import inference
+from coffea_pu.nn.graph import Batch
+from coffea_pu.nn.network import Network
+from coffea_pu.particles import Array
+
+
+def batch_and_queries(network: Network, events: Events, particles: Array) -> tuple[Batch, Tensor]:
+    """Both on the network's device."""
+    device = next(network.parameters()).device
+    batch = inference.part(network_inputs(events, network.columns), 0, len(events), device)
+    return batch, torch.as_tensor(particles, dtype=torch.int32, device=device)
+
+
+def every_weight(batch: Batch, queries: Tensor, weights: Tensor) -> Tensor:
+    """`weights` for the queries, and their labels for the other particles."""
+    return (batch.label == LV).float().index_copy(0, queries.long(), weights)

@@ -1,0 +1,51 @@
+"""Every setting of a training. The model file stores it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Recipe:
+    objectives: tuple[str, ...]
+    batch_events: int = 4
+    learning_rate: float = 0.01
+    muon_rate: float = 0.0
+    """If not 0, the hidden layers' matrices are trained by Muon at this rate, and only the rest by Adam."""
+    warm_up: float = 0.03
+    """The share of the steps over which the rates rise. They then fall linearly to 0."""
+
+    masked_share: float = 0.1
+    """masking: of the labelled tracks."""
+    decayed_share: float = 0.15
+    """decays: of the labelled hadrons."""
+    loosened_share: float = 0.05
+    """decays: of the other labelled hadrons, in events that have loose tracks."""
+    masked_jet_pt: tuple[float, float] = (0.0015, 0.06)
+    masked_jet_mass: tuple[float, float] = (0.008, 0.17)
+    """decays: as `jet_pt` and `jet_mass`."""
+    balance: float = 0.02
+    """balance: its weight beside the cross-entropy."""
+
+    flow_widths: tuple[float, ...] = (0.1, 0.3)
+    """flow: of the Gaussians that blur the pT in η and φ."""
+    flow_variance: tuple[float, float, float] = (0.5, 1.0, 0.01)
+    """flow: a + b P + c P², for a predicted pT of P GeV."""
+    huber: float = 6.0
+    flow: float = 1.0
+    first_round: float = 0.4
+    """flow, decays: the weight of the same terms on the first round alone."""
+    met: float = 0.3
+    jet_pt: tuple[float, float] = (0.05, 0.08)
+    jet_mass: tuple[float, float] = (0.05, 0.18)
+    """flow: the weight of each jet term, and the relative error at which it starts to level off."""
+    lost_jets: tuple[float, float, float] = (0.05, 1.1, 0.7)
+    """flow: the weights, for central and forward jets, of the term for a true jet with a response below the third."""
+    sparsity: float = 0.03
+    """flow: the cost of giving every particle a weight above zero."""
+
+    @classmethod
+    def of(cls, objectives: tuple[str, ...], fine_tuning: bool) -> "Recipe":
+        """The settings with which `train` uses these objectives."""
+        scale = 0.1 if fine_tuning else 1.0
+        if objectives[0] in ("masking", "origin"):  # as in the paper
+            return cls(objectives, learning_rate=0.01 * scale)
+        return cls(objectives, batch_events=8, learning_rate=0.005 * scale**2, muon_rate=0.02 * scale**2)
