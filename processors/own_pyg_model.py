@@ -14,8 +14,6 @@ from torch_geometric.nn import GraphSAGE
 
 import coffea_pu as pu
 
-PU, LV, UNLABELLED = 0, 1, 2
-
 
 class MyMethod:
     """Any callable from events to one weight a particle is a method."""
@@ -26,14 +24,14 @@ class MyMethod:
     def fit(self, events: pu.Events, epochs: int) -> None:
         optimiser = torch.optim.Adam(self.network.parameters(), 0.01)
         for graph in pu.to_pyg(events, radius=0.3) * epochs:
-            masked = (graph.label != UNLABELLED) & (torch.rand(graph.num_nodes) < 0.1)
+            masked = (graph.label != pu.UNLABELLED) & (torch.rand(graph.num_nodes) < 0.1)
             if masked.any():
                 x = graph.x.clone()
                 x[masked, 1:] = torch.tensor([0.0, 0.0, 1.0])  # now they look like neutrals
-                guesses = self.network(x, graph.edge_index)[masked, 0]
+                logits = self.network(x, graph.edge_index)[masked, 0]
                 optimiser.zero_grad()
                 torch.nn.functional.binary_cross_entropy_with_logits(
-                    guesses, (graph.label[masked] == LV).float()
+                    logits, (graph.label[masked] == pu.LV).float()
                 ).backward()
                 optimiser.step()
 
@@ -41,8 +39,8 @@ class MyMethod:
     def __call__(self, events: pu.Events) -> ak.Array:
         weights = [torch.empty(0)]
         for graph in pu.to_pyg(events, radius=0.3):
-            guesses = self.network(graph.x, graph.edge_index)[:, 0].sigmoid()
-            weights.append(torch.where(graph.label == UNLABELLED, guesses * (graph.pt > 0), graph.label == LV))
+            logits = self.network(graph.x, graph.edge_index)[:, 0].sigmoid()
+            weights.append(torch.where(graph.label == pu.UNLABELLED, logits * (graph.pt > 0), graph.label == pu.LV))
         return ak.unflatten(torch.cat(weights).numpy(), ak.num(events.particles))
 
 

@@ -28,14 +28,14 @@ AGAINST = {
 }
 QUANTITIES = {
     "response": hist.axis.Regular(800, -1, 3, name="response", label="Recoil response"),
-    "along": hist.axis.Regular(800, -200, 200, name="along", label="Resolution along the Z [GeV]"),
-    "across": hist.axis.Regular(800, -200, 200, name="across", label="Resolution across the Z [GeV]"),
+    "along": hist.axis.Regular(800, -200, 200, name="along", label="Resolution parallel to the Z [GeV]"),
+    "across": hist.axis.Regular(800, -200, 200, name="across", label="Resolution perpendicular to the Z [GeV]"),
 }
 MIN_EVENTS = 20
 
 
 def is_muon(particles: ak.Array) -> ak.Array:
-    return (abs(particles.pdgId) == 13) & (particles.pt > 15) & (particles.label == 1)
+    return (abs(particles.pdgId) == 13) & (particles.pt > 15) & (particles.label != pu.PU)
 
 
 class ZRecoil(processor.ProcessorABC):
@@ -65,8 +65,12 @@ class ZRecoil(processor.ProcessorABC):
         }
         for name, method in self.methods.items():
             met = pu.met(recoil, method(recoil))  # −u
-            along, across = met.pt * np.cos(met.phi - z.phi), met.pt * np.sin(met.phi - z.phi)
-            for quantity, values in {"response": along / z.pt, "along": z.pt - along, "across": across}.items():
+            parallel, perpendicular = met.pt * np.cos(met.phi - z.phi), met.pt * np.sin(met.phi - z.phi)
+            for quantity, values in {
+                "response": parallel / z.pt,
+                "along": z.pt - parallel,
+                "across": perpendicular,
+            }.items():
                 for variable, x in {"z_pt": z.pt, "vertices": events.n_vertices}.items():
                     out[f"{quantity}_vs_{variable}"].fill(dataset, name, x, values, weight=events.weight)
         return out | {"cutflow": {dataset: {"all": len(nano), "Z": len(events)}}}
@@ -79,11 +83,13 @@ def curve(out: dict[str, Any], quantity: str, variable: str, dataset: str, metho
     """A quantity and its error in each bin of `variable`; NaN where the events are too few."""
     points = np.full((2, len(AGAINST[variable])), np.nan)
     for number in range(points.shape[1]):
-        own, response = (out[f"{name}_vs_{variable}"][dataset, method, number, :] for name in (quantity, "response"))
-        total = own.sum(flow=True)
+        part, response = (out[f"{name}_vs_{variable}"][dataset, method, number, :] for name in (quantity, "response"))
+        total = part.sum(flow=True)
         if total.value > 0 and total.value**2 >= MIN_EVENTS * total.variance:
             scale = pu.median_and_width(response)[0]
-            points[:, number] = scale if quantity == "response" else np.divide(pu.median_and_width(own)[1], scale.value)
+            points[:, number] = (
+                scale if quantity == "response" else np.divide(pu.median_and_width(part)[1], scale.value)
+            )
     return points
 
 

@@ -11,7 +11,7 @@ import awkward as ak
 from coffea_pu.formats.sample import write_sample
 from coffea_pu.running import executors
 from coffea_pu.simulation.overlay import baskets, overlay
-from coffea_pu.simulation.pythia import Generator, stream_seed
+from coffea_pu.simulation.pythia import MAX_ETA, MIN_PT, Generator, stream_seed
 from coffea_pu.storage import atomic
 
 
@@ -22,12 +22,16 @@ class Cache:
     folder: Path
     study: str
     pool_size: int
+    min_pt: float = MIN_PT
+    max_eta: float = MAX_ETA
 
     def collisions(self, split: str, process: str, count: int, tune: str = "4c") -> ak.Array:
         """The first `count` collisions of a split's stream."""
         path = self.folder / f"{split}_{process}_{tune}_{count}.parquet"
         if not path.exists():
-            made = Generator(process, stream_seed(self.study, split, process, tune), tune).take(count)
+            made = Generator(
+                process, stream_seed(self.study, split, process, tune), tune, self.min_pt, self.max_eta
+            ).take(count)
             with atomic(path) as scratch:
                 ak.to_parquet(made, scratch)
         return ak.from_parquet(path)

@@ -17,8 +17,8 @@ def main() -> None:
         collisions = Generator(process, stream_seed("demo", process)).take(count)
         collisions = collisions[abs(ak.values_astype(collisions.eta, "f2")) < 4]
         arrays[f"{process}_counts"] = ak.num(collisions).to_numpy()
-        for field, kind in TYPES.items():
-            arrays[f"{process}_{field}"] = ak.flatten(collisions[field]).to_numpy().astype(kind)
+        for field, dtype in TYPES.items():
+            arrays[f"{process}_{field}"] = ak.flatten(collisions[field]).to_numpy().astype(dtype)
     np.savez_compressed(POOL, **arrays)
 
 

@@ -9,11 +9,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def gain(own: Mapping[str, float], rival: Mapping[str, float], observable: str) -> str:
+def gain(ours: Mapping[str, float], rival: Mapping[str, float], observable: str) -> str:
     """By how much a resolution is better. The error takes the two as independent, which overstates it."""
     key = f"{observable}_resolution"
-    if key not in own or key not in rival:
+    if key not in ours or key not in rival:
         return "–"
-    ratio = own[key] / rival[key]
-    error = ratio * math.hypot(*(row[f"{key}_error"] / row[key] for row in (own, rival)))
+    ratio = ours[key] / rival[key]
+    error = ratio * math.hypot(*(row[f"{key}_error"] / row[key] for row in (ours, rival)))
     return f"{100 * (1 - ratio):+.1f} ± {100 * error:.1f}%"

@@ -48,7 +48,7 @@ def per_event(events: pu.Events, with_pyg: bool = True, rounds: int = 3) -> dict
             [column[one.flat.pt > 0] for column in (one.flat.pt, one.flat.eta, one.flat.phi, one.label)]
             for one in singles
         ]
-        rivals["plain PyG"] = lambda: [plain_pyg.weigh_event(plain, *own) for own in arrays]
+        rivals["plain PyG"] = lambda: [plain_pyg.weigh_event(plain, *event) for event in arrays]
     seconds = best_of(rivals, rounds)
     return {
         name: 1000 * value / (len(singles) if name == "plain PyG" else len(events)) for name, value in seconds.items()
@@ -66,9 +66,9 @@ def methods(inputs: Inputs) -> Iterator[str]:
         cases[name], times[name] = events, per_event(events, with_pyg=False)
     columns = list(times["Pileup 80"])
     rows = []
-    for name, own in times.items():
-        cells = [f"{own[column]:.3g}" if column in own else "not run" for column in columns]
-        speedups = [f"{own['plain PyG'] / own[gnn]:.1f}x" if "plain PyG" in own else "–" for gnn in columns[1:3]]
+    for name, ms in times.items():
+        cells = [f"{ms[column]:.3g}" if column in ms else "not run" for column in columns]
+        speedups = [f"{ms['plain PyG'] / ms[gnn]:.1f}x" if "plain PyG" in ms else "–" for gnn in columns[1:3]]
         rows.append([name, f"{cases[name].flat.counts.mean():,.0f}", *cells, *speedups])
     yield table(["ms an event", "Particles", *columns, "PyG / GNN()", "PyG / paper"], rows)
 
@@ -86,6 +86,6 @@ def runner(inputs: Inputs) -> Iterator[str]:
         call, events = partial(run, {"": [str(path)]}, job, treename=tree), pu.read(path, 0, 500)
         count = call()["cutflow"][""]["all"] if "10,000" not in name else 10_000
         seconds = best_of({"job": call, "unit": unit(events)}, 2)
-        own, one = seconds["job"] / count, seconds["unit"] / len(events)
-        rows.append([name, f"{1000 * own:.2f}", f"{1000 * one:.2f}", f"{own / one:.2f}"])
+        per_event, one = seconds["job"] / count, seconds["unit"] / len(events)
+        rows.append([name, f"{1000 * per_event:.2f}", f"{1000 * one:.2f}", f"{per_event / one:.2f}"])
     yield table(["Under the Runner", "ms an event", "One unit, ms", "Units"], rows)

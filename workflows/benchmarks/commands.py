@@ -21,8 +21,8 @@ def _command(*arguments: Any) -> Usage:
 
 def _table(title: str, usages: dict[str, Usage]) -> str:
     rows = (
-        [name, f"{own.seconds:.2f}", *(f"{gb:.2f}" if gb > 0.05 else "–" for gb in own[1:])]
-        for name, own in usages.items()
+        [name, f"{usage.seconds:.2f}", *(f"{gb:.2f}" if gb > 0.05 else "–" for gb in usage[1:])]
+        for name, usage in usages.items()
     )
     return table([title, *_HEADER], rows)
 

@@ -16,6 +16,8 @@ import coffea_pu
 from coffea_pu.labels import UNLABELLED
 from coffea_pu.nn import graph, inference
 from coffea_pu.nn.model_file import Model
+from coffea_pu.nn.native import place
+from coffea_pu.nn.search import Search
 from workflows.benchmarks import plain_pyg
 
 
@@ -40,17 +42,20 @@ def overlaid(events: int, pileup: float) -> graph.Batch:
         label = np.where(row[:, 3] == 0, UNLABELLED, np.arange(len(row)) < sizes[0]).astype("f4")
         rows.append(rng.permutation(np.column_stack([row, label])))
     pt, eta, phi, charge, pdg_id, label = np.concatenate(rows).T
-    columns = (pt, eta, phi, label.astype("i1"), charge.astype("i1"), pdg_id.astype("i4"), pt[:0])
+    columns = {"pt": pt, "eta": eta, "phi": phi, "label": label.astype("i1"), "dz": np.full_like(pt, np.nan)}
+    columns |= {"charge": charge.astype("i1"), "pdgId": pdg_id.astype("i4")}
     return inference.make_batch(columns, np.cumsum([0, *map(len, rows)]), np.full(events, 4.0))
 
 
 @torch.inference_mode()
 def batched_pyg(network: plain_pyg.PlainNetwork, events: graph.Batch, device: torch.device, size: int) -> None:
     """PyG's own radius search does not wrap φ, so the baseline borrows ours, on the device."""
+    search = Search([0.4])
+    place(search, device, training=False)
     for start in range(0, len(events.tracker_eta), size):
         batch = inference.part(events, start, min(start + size, len(events.tracker_eta)), device)
         everyone = torch.arange(len(batch.pt), dtype=torch.int32, device=device)
-        found = graph.connect(batch, torch.zeros_like(batch.label), [0.4], everyone)
+        found = search(batch, torch.zeros_like(batch.label), everyone)
         edges = torch.stack([found.source, found.target]).long()
         network(
             plain_pyg.features(batch.pt, batch.label), batch.eta, batch.phi, edges, batch.event.long()

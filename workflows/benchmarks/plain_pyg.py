@@ -31,15 +31,15 @@ class PlainLayer(MessagePassing):
         super().__init__(aggr=aggr)
         self.edge_gate = nn.Linear(3 * inputs + 3, 1)
         self.node_gate = nn.Linear(4 * inputs + 3, 1)
-        self.own = nn.Linear(inputs, outputs)
-        self.heard = nn.Linear(3 * inputs + 3, outputs)
+        self.root = nn.Linear(inputs, outputs)
+        self.aggregated = nn.Linear(3 * inputs + 3, outputs)
 
     def forward(self, h: Tensor, edge_index: Tensor, geometry: Tensor, event: Tensor | None) -> Tensor:
         means = global_mean_pool(h, event)
         h_g = means.expand(len(geometry), -1) if event is None else means[event[edge_index[1]]]
         m_v = self.propagate(edge_index, h=h, geometry=geometry, h_g=h_g)
         q = torch.sigmoid(self.node_gate(torch.cat([h, m_v], dim=1)))
-        return torch.relu(q * self.own(h) + (1 - q) * self.heard(m_v))
+        return torch.relu(q * self.root(h) + (1 - q) * self.aggregated(m_v))
 
     def message(self, h_j: Tensor, h_i: Tensor, geometry: Tensor, h_g: Tensor) -> Tensor:
         m_uv = torch.cat([h_j, h_i, geometry, h_g], dim=1)

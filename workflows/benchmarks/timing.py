@@ -36,8 +36,8 @@ def measure(command: Sequence[Any]) -> Usage:
         driver = psutil.Process(process.pid)
         while process.poll() is None:
             with contextlib.suppress(psutil.Error, OSError, StopIteration):
-                for own in (driver, *driver.children(recursive=True)):
-                    peaks[own is not driver] = max(peaks[own is not driver], _high_water(own))
+                for member in (driver, *driver.children(recursive=True)):
+                    peaks[member is not driver] = max(peaks[member is not driver], _high_water(member))
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(0.2)
     if process.returncode:

@@ -33,8 +33,8 @@ class Study:
     quick: bool
 
     def sample(self, split: str, pileup: int, process: str = "znunu") -> Path:
-        sizes = {own: 8 if self.quick else counts[SPLITS.index(split)] for own, counts in SIZES.items()}
-        first = sum(count for own, count in sizes.items() if own < pileup and process == "znunu")
+        sizes = {level: 8 if self.quick else counts[SPLITS.index(split)] for level, counts in SIZES.items()}
+        first = sum(count for level, count in sizes.items() if level < pileup and process == "znunu")
         total = sum(sizes.values()) if process == "znunu" else sizes[pileup]
         return self.cache.sample(split, process, pileup, range(first, first + sizes[pileup]), total)
 
@@ -103,7 +103,7 @@ def model_scores(results: pu.Results) -> dict[str, dict[str, float]]:
     of_z, of_h = results.scores("Z(νν)"), results.scores("H(bb)")
     scores = {name: of_z[name] | {k: v for k, v in of_h[name].items() if k.startswith("jet")} for name in of_z}
     tuned = {name.removeprefix("tuned for "): scores.pop(name) for name in of_z if name.startswith("tuned for ")}
-    best = {key: value for name, own in tuned.items() for key, value in own.items() if key.startswith(name)}
+    best = {key: value for name, found in tuned.items() for key, value in found.items() if key.startswith(name)}
     return scores | {"PUPPI, best-tuned": best}
 
 
@@ -154,7 +154,9 @@ def main(output: Path, workers: int, quick: bool, bundle: bool) -> None:
     at_80 = {"Z(νν)": by_pileup["pileup 80"], "H(bb)": [study.sample("test", 80, "hbb")]}
     methods = study.methods(tuned)
     shown = {"gnn": methods["Paper"], "supervised": methods["Paper, supervised"], "puppi": pu.Puppi()}
-    models = {path.stem: pu.GNN(path) for path in (study.model(*own) for own in TRAININGS if own[0] == "paper")}
+    models = {
+        path.stem: pu.GNN(path) for path in (study.model(*training) for training in TRAININGS if training[0] == "paper")
+    }
     pu.run(at_80, output / "paper", shown | {"puppi, no cuts": pu.Puppi(cuts=False)}, **options)
     options["report"] = False
     transfer = pu.run(

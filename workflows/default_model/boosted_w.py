@@ -1,0 +1,68 @@
+"""Substructure: the soft-drop mass and τ21 of the leading R = 0.8 jet, in W(qq) Z(νν) above 300 GeV."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import awkward as ak
+import fastjet
+import numpy as np
+
+import coffea_pu as pu
+from coffea_pu.particles import Array
+from coffea_pu.physics import tuning
+from workflows import paired
+from workflows.markdown import table
+
+_MIN_PT, _MAX_ETA, _RADIUS = 250.0, 2.0, 0.8
+
+
+def _substructure(events: pu.Events, weights: ak.Array, axes: ak.Array) -> Array:
+    """Rows of (soft-drop mass, τ21) of the jet nearest to each event's axis."""
+    jets = pu.jets(events, weights, _RADIUS, min_pt=20, constituents=True)
+    members = jets.constituents[np.arange(len(jets)), ak.argmin(jets.deltaR(axes), axis=1, mask_identity=False)]
+    sequence = fastjet.ClusterSequence(ak.to_packed(members), fastjet.JetDefinition(fastjet.cambridge_algorithm, 10))
+    mass = sequence.exclusive_jets_softdrop_grooming(R0=_RADIUS).msoftdrop
+    tau = ak.to_numpy(sequence.njettiness(njets=[1, 2], R0=_RADIUS))
+    return np.stack([ak.to_numpy(mass), tau[:, 1] / np.maximum(tau[:, 0], 1e-9)], 1)
+
+
+def errors(chunks: Iterable[pu.Events], methods: Mapping[str, Any]) -> dict[str, Array]:
+    """By method, rows of (mass over the true one, τ21 minus the true one)."""
+    found: dict[str, list[Array]] = {name: [] for name in methods}
+    for events in chunks:
+        truth = pu.from_arrays(ak.with_field(events.truth, pu.LV, "label"))
+        leading = ak.firsts(pu.jets(truth, pu.CHS()(truth), _RADIUS, min_pt=_MIN_PT))
+        kept = ak.fill_none(abs(leading.eta) < _MAX_ETA, False).to_numpy()
+        events, truth, axes = events[kept], truth[kept], ak.drop_none(leading[kept])
+        true = _substructure(truth, pu.CHS()(truth), axes)
+        is_w = np.abs(true[:, 0] - 80) < 20
+        for name, method in methods.items():
+            seen = _substructure(events, method(events), axes)[is_w]
+            found[name].append(np.stack([seen[:, 0] / true[is_w, 0], seen[:, 1] - true[is_w, 1]], 1))
+    return {name: np.concatenate(parts) for name, parts in found.items()}
+
+
+def _mass(rows: Array, counts: Any = 1) -> float:
+    return paired.resolution(np.repeat(rows[:, 0], counts))
+
+
+def _tau21(rows: Array, counts: Any = 1) -> float:
+    return float(np.diff(np.quantile(np.repeat(rows[:, 1], counts), [0.16, 0.84]))[0] / 2)
+
+
+SCORES = {"Soft-drop mass resolution": _mass, "τ21 resolution": _tau21}
+
+
+def best_tuned(validation: Iterable[pu.Events]) -> dict[str, str]:
+    found = errors(validation, {name: p for name, p in tuning.puppi_candidates().items() if p.forward_cut_scale == 1})
+    return {title: min(found, key=lambda name: score(found[name])) for title, score in SCORES.items()}
+
+
+def compare(test: Iterable[pu.Events], best: Mapping[str, str], model: Any) -> str:
+    found = errors(test, {name: tuning.puppi_candidates()[name] for name in best.values()} | {"default": model})
+    rows = []
+    for title, score in SCORES.items():
+        samples = paired.resampled(score, found, len(found["default"]))
+        rival = samples[best[title]]
+        rows.append([title, paired.compared(rival, None, 3, True), paired.compared(samples["default"], rival, 3, True)])
+    return table([f"{len(found['default'])} boosted W bosons", "Best-tuned PUPPI", "Default"], rows)
