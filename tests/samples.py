@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import awkward as ak
 import numpy as np
@@ -9,9 +10,11 @@ import uproot
 
 import coffea_pu as pu
 from coffea_pu.formats.sample import write_sample
+from coffea_pu.simulation import pretraining, random_detectors
 from coffea_pu.simulation.demo import bundled
 from coffea_pu.simulation.overlay import baskets, overlay
 
+DATA = Path(__file__).with_name("data")
 COMMAND = [sys.executable, "-m", "coffea_pu.cli"]
 
 
@@ -25,6 +28,13 @@ def overlaid(process, count, pileup, first=0):
 
 def make_events(process, count, pileup):
     return next(overlaid(process, count, pileup))[0]
+
+
+def detected(process, count, pileup, detector=random_detectors.CMS):
+    """Events through the parametrised detector. The demo's collisions have no particle below 0.5 GeV."""
+    hard, pool = (pretraining.collisions(ak.with_field(bundled(name), 0.0, "rho")) for name in (process, "pileup"))
+    supply, rng = pretraining.Pretraining(hard, pool), np.random.default_rng(0)
+    return pretraining.joined([supply.event(rng, detector, pileup) for _ in range(count)])
 
 
 def write_events(path, process, count, pileup, first=0):

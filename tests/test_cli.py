@@ -21,7 +21,7 @@ def test_the_demo_prints_the_scores_and_the_networks_wins(tmp_path):
     assert "MET resolution" in done.stdout
     assert (tmp_path / done.stdout.rpartition("Report: ")[2].strip()).is_file()
     of_z, of_h = (
-        own["methods"] for own in json.loads((tmp_path / "demo/summary.json").read_text())["datasets"].values()
+        dataset["methods"] for dataset in json.loads((tmp_path / "demo/summary.json").read_text())["datasets"].values()
     )
     assert of_z["gnn"]["met_resolution"] < 0.8 * of_z["puppi"]["met_resolution"]
     assert of_h["gnn"]["jet_pt_resolution"] < 0.8 * of_h["puppi"]["jet_pt_resolution"]

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 import coffea_pu as pu
 from coffea_pu import neighbours
-from coffea_pu.nn import graph
-from coffea_pu.nn.inference import make_batch
+from coffea_pu.nn.search import Search
 
 
 def scatter(seed, counts, tiers):
@@ -53,12 +52,10 @@ def test_search_equals_brute_force_across_the_seam(seed, counts, radii):
 def test_tensor_search_finds_the_same_edges_as_numba(seed, counts, radii):
     eta, phi, event, tier, targets = scatter(seed, counts, len(radii))
     expected = neighbours.search(eta, phi, event, tier, radii, targets)
-    batch = make_batch([eta, eta, phi, *[tier] * 4], np.cumsum([0, *counts]), np.ones(len(counts)))
     tier, targets = torch.from_numpy(tier), torch.from_numpy(targets)
-    rows = [graph.phi_rows(radius) for radius in radii]
-    found = graph.compare(batch, tier, radii, targets, *graph.candidates(batch, tier, radii, rows, targets))
+    found = Search(radii).among(*map(torch.from_numpy, (eta, phi, event)), tier, targets)
 
-    ours, theirs = (np.lexsort((np.asarray(own.source), np.asarray(own.target))) for own in (found, expected))
+    ours, theirs = (np.lexsort((np.asarray(edges.source), np.asarray(edges.target))) for edges in (found, expected))
     assert np.array_equal(found.offsets.numpy(), expected.offsets)
     assert np.array_equal(found.source.numpy()[ours], expected.source[theirs])
     np.testing.assert_allclose(found.delta_r.numpy()[ours], expected.delta_r[theirs], atol=1e-6)

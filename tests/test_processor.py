@@ -4,6 +4,7 @@ import awkward as ak
 import hist
 import numpy as np
 import pytest
+import uproot
 from coffea import processor
 from coffea.nanoevents import BaseSchema, DelphesSchema, PFNanoAODSchema
 from samples import branches, with_value, without, write
@@ -85,3 +86,18 @@ def test_real_files_run_under_their_schemas_and_show_the_stored_met(real):
     assert {"RawPuppiMET", "DeepMETResolutionTune", "truth"} <= set(out["reference"]["met"].axes["method"])
     out = runner(pu.PileupProcessor(METHODS), {"d": real / "delphes_cms_eflow_pu60.root"}, DelphesSchema, "Delphes")
     assert out["cutflow"]["d"]["all"] == 25
+
+
+def test_a_skims_generator_sum_comes_from_its_runs_tree_and_counts_an_emptied_file(sample, tmp_path):
+    def skim(name, columns, sums):
+        with uproot.update(write(tmp_path / name, columns)) as file:
+            file.mktree("Runs", {"genEventSumw": "f8"}).extend({"genEventSumw": sums})
+        return tmp_path / name
+
+    path = skim("skim.root", branches(sample) | {"genWeight": np.full(40, 2.0)}, [300.0, 100.0])
+    out = runner(pu.PileupProcessor({"chs": pu.CHS()}), {"z": path}, chunksize=7)
+    assert (out["sumw"]["z"], out["generator_sumw"]["z"]) == pytest.approx((80, 400))
+    emptied = skim("emptied.root", {"run": np.empty(0, "u4")}, [50.0])
+    for _ in range(2):  # the second time from the finished work
+        results = pu.run([path, emptied], tmp_path / "out", chunksize=16, report=False, progress=False)
+        assert results.summary["datasets"]["events"]["generator_sumw"] == pytest.approx(450)

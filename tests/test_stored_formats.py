@@ -6,40 +6,38 @@ Never rewrite those files: a change of format adds a folder beside them.
 import json
 import shutil
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
-from samples import flat
+from samples import DATA, flat
 
 import coffea_pu as pu
 from coffea_pu import results
 from coffea_pu.formats import nanoaod
 from coffea_pu.nn import model_file
 
-DATA = Path(__file__).with_name("data")
-every_version = pytest.mark.parametrize("folder", sorted(DATA.glob("v*")), ids=lambda path: path.name)
-
 
 def test_the_current_versions_have_fixtures():
-    assert (DATA / f"v{max(model_file.FORMAT_VERSION, results.FORMAT_VERSION, nanoaod.SAMPLE_VERSION)}").is_dir()
+    assert (DATA / f"v{model_file.FORMAT_VERSION}/default.safetensors").is_file()
+    assert (DATA / f"v{results.FORMAT_VERSION}/results").is_dir()
+    assert (DATA / f"v{nanoaod.SAMPLE_VERSION}/sample.root").is_file()
 
 
-@every_version
+@pytest.mark.parametrize(("version", "sample"), [("v1", "sample.root"), ("v2", "detector.root")])
 @pytest.mark.parametrize("name", ["default", "paper", "slides", "graphsage"])
-def test_a_stored_model_gives_its_stored_weights_on_a_stored_sample(folder, name):
-    events = pu.read(folder / "sample.root")
+def test_a_stored_model_gives_its_stored_weights_on_a_stored_sample(version, sample, name):
+    events, folder = pu.read(DATA / "v1" / sample), DATA / version
     with np.load(folder / "weights.npz") as stored:
         np.testing.assert_allclose(flat(pu.GNN(folder / f"{name}.safetensors")(events)), stored[name], atol=1e-4)
 
 
-@every_version
-def test_stored_results_give_their_stored_figures_and_can_be_drawn(folder, tmp_path):
+@pytest.mark.parametrize("folder", [path.parent for path in DATA.glob("v*/results")], ids=lambda path: path.name)
+def test_stored_results_give_their_stored_scores_and_can_be_drawn(folder, tmp_path):
     stored = json.loads((folder / "results/summary.json").read_text())
     summary = pu.Results.load(folder / "results").summary
     assert summary["events"] == stored["events"]
-    for name, figures in stored["methods"].items():
-        assert summary["methods"][name] == pytest.approx(figures, rel=1e-4)
+    for name, scores in stored["methods"].items():
+        assert summary["methods"][name] == pytest.approx(scores, rel=1e-4)
     assert "MET resolution" in pu.plot(shutil.copytree(folder / "results", tmp_path / "copy")).read_text("utf-8")
 
 

@@ -6,6 +6,7 @@ from coffea.nanoevents import BaseSchema, DelphesSchema, NanoEventsFactory
 from samples import flat, without, write
 
 import coffea_pu as pu
+from coffea_pu.formats.branches import TreeColumns
 from coffea_pu.labels import LV, PU, UNLABELLED
 
 REAL = ["delphes_cms_eflow_pu60.root", "delphes_atlas_pfcandidates_pu50.root"]
@@ -61,11 +62,54 @@ def test_one_branch_of_candidates_is_read_too(tmp_path):
     assert read(tmp_path, candidates("ParticleFlowCandidate") | OTHERS).label[:3].tolist() == [LV, PU, UNLABELLED]
 
 
-def test_files_from_before_3_5_1_are_labelled_by_the_first_vertex(tmp_path):
+def test_without_is_reco_pu_or_references_tracks_at_a_vertex_are_labelled_and_the_rest_keep_their_dz(tmp_path):
     old = without(EFLOW, "EFlowTrack.IsRecoPU", "EFlowTrack.Mass")
     assert np.array_equal(read(tmp_path, old).label, read(tmp_path, EFLOW).label)
+    second_is_hard = read(tmp_path, old | collection("Vertex", Index=[2, 0, 1]))
+    assert second_is_hard.label[:2].tolist() == [UNLABELLED, LV]
+    np.testing.assert_allclose(second_is_hard.particles.dz[0, [0, 1, 3]], [-1.995, 0, np.nan], atol=1e-5)
     with pytest.raises(pu.InputError, match="add Branch PileUpMerger/vertices"):
         read(tmp_path, without(old, "Vertex"))
+
+
+@pytest.fixture
+def before_3_5_1(monkeypatch):
+    """Reads a real file as if it lacked IsRecoPU, and the branches that start with the further names."""
+
+    def read_without(path, *names):
+        contains = TreeColumns.__contains__
+        with monkeypatch.context() as patch:
+            lacking = lambda name: name.endswith("IsRecoPU") or name.startswith(names)  # noqa: E731
+            patch.setattr(TreeColumns, "__contains__", lambda self, name: contains(self, name) and not lacking(name))
+            return pu.read(path)
+
+    return read_without
+
+
+@pytest.mark.parametrize(("lacking", "agreement"), [((), 0.9995), (("Vertex",), 0.995)])
+@pytest.mark.parametrize("name", REAL)
+def test_the_tracks_references_give_is_reco_pu(real, before_3_5_1, name, lacking, agreement):
+    old, new = before_3_5_1(real / name, *lacking), pu.read(real / name)
+    assert (old.label == new.label)[new.label != UNLABELLED].mean() > agreement
+    assert np.all(old.label[new.hard_fraction * (new.label == LV) == 1] == LV)
+
+
+def test_with_a_filtered_particle_branch_the_vertices_label_the_tracks_and_there_is_no_truth(real, before_3_5_1):
+    path = real / "delphes_phase2_filtered_truth.root"
+    old, new = before_3_5_1(path), pu.read(path)
+    assert (new.label[old.label == LV] == LV).mean() > 0.99  # in the first event, the hard vertex is not the first
+    assert (old.label[new.label == PU] != LV).all()
+    assert (new.truth, new.hard_fraction) == (None, None)
+    summary = pu.Results(pu.PileupProcessor({"chs": pu.CHS()}).fill(new)).summary
+    assert "jet_pt_bias" not in summary["methods"]["chs"]
+    assert "add Branch Delphes/stableParticles Particle GenParticle" in next(iter(summary["notes"]))
+
+
+def test_a_file_without_pileup_runs_and_one_without_its_pileup_tracks_is_refused(real):
+    events = pu.read(real / "delphes_no_pileup.root")
+    assert set(events.label[(events.flat.charge != 0) & (events.flat.pt > 0)]) == {LV}
+    with pytest.raises(pu.InputError, match=r"tracks\.root: it holds no pileup tracks.*before TrackPileUpSubtractor"):
+        pu.read(real / "delphes_cms_no_pileup_tracks.root", 3, 4)
 
 
 def test_a_card_without_particle_flow_is_refused_with_the_lines_to_add(tmp_path):
@@ -79,7 +123,7 @@ def test_real_nanoevents_give_the_same_record_as_the_file(real, name, schema):
     nano = NanoEventsFactory.from_root({str(real / name): "Delphes"}, schemaclass=schema, mode="virtual").events()
     mask = np.arange(len(nano)) % 4 == 1
     ours, expected = pu.from_nanoevents(nano[mask]), pu.read(real / name)[mask]
-    assert ours.particles.to_list() == expected.particles.to_list()
+    assert ak.array_equal(ours.particles, expected.particles, equal_nan=True)
     assert np.array_equal(ours.hard_fraction, expected.hard_fraction)
 
 

@@ -1,13 +1,14 @@
+import pickle
 import warnings
 
 import awkward as ak
 import numpy as np
 import pytest
 from coffea.nanoevents import BaseSchema, NanoEventsFactory, PFNanoAODSchema
-from samples import branches, flat, with_value, without, write
+from samples import DATA, branches, flat, with_value, without, write
 
 import coffea_pu as pu
-from coffea_pu.formats import columns as branch_access
+from coffea_pu.formats import branches as branch_access
 from coffea_pu.labels import LV, PU, UNLABELLED
 
 
@@ -82,34 +83,97 @@ def test_without_any_count_the_vertices_are_estimated_from_the_tracks(sample, tm
     assert bare.n_vertices.mean() == pytest.approx(pu.read(sample).n_vertices.mean(), rel=0.1)
 
 
-def test_loose_from_pv_is_resolved_as_in_cmssw(tmp_path):
+def test_only_tracks_in_a_fit_are_labelled_and_chs_and_puppi_apply_cmssws_rules_to_the_rest(tmp_path):
     events = tracks(
         tmp_path / "f.root",
-        pt=[1.0, 1, 25, 1, 1, 1, 1, 50],
-        eta=[0.0, 0, 0, 2.45, 2.45, 1, 2.45, 0],
-        fromPV=[0, 3, 1, 2, 1, 2, 1, 0],
-        dz=[0.0, 5, 5, 0.2, 0.4, 0, -1, 0],
-        dzErr=[0.1, 0.1, 0.1, 0.1, 0.1, 0.1, -1, 0.1],
+        pt=[1.0, 1, 25, 1, 1, 1, 1, 50, 1],
+        eta=[0.0, 0, 0, 2.45, 2.45, 1, 2.45, 0, 0],
+        fromPV=[0, 3, 1, 2, 1, 2, 1, 0, 2],
+        pvAssocQuality=[7, 7, 5, 5, 1, 5, 5, 6, 6],
+        dz=[0.0, 5, 5, 0.2, 0.4, 0, -1, 0, 0],
+        dzErr=[0.1, 0.1, 0.1, 0.1, 0.1, 0.1, -1, 0.1, 0.1],
     )
-    assert events.label.tolist() == [PU, LV, LV, LV, PU, UNLABELLED, UNLABELLED, PU]
-    assert flat(pu.CHS()(events)).tolist() == [0, 1, 1, 1, 0, 1, 1, 0]
+    assert events.label.tolist() == [PU, LV, *[UNLABELLED] * 5, PU, LV]
+    assert np.isnan(flat(events.particles.dz)).nonzero()[0].tolist() == [6]
+    assert flat(pu.CHS()(events)).tolist() == [0, 1, 1, 1, 1, 1, 1, 0, 1]
+    assert pu.Puppi().tracks.labels(events).tolist() == [PU, LV, LV, LV, PU, UNLABELLED, UNLABELLED, PU, LV]
+    assert pu.Puppi.cms_v11().tracks.labels(events).tolist() == [PU, LV, PU, LV, PU, LV, UNLABELLED, PU, LV]
 
 
-def test_labels_fall_back_on_puppi_weights_and_then_on_dz(tmp_path):
+def test_only_puppi_takes_the_stored_verdict_on_a_loose_track(tmp_path):
+    columns = without(branches(DATA / "v1/detector.root"), "PFCands_fromPV")
+    stored = columns["PFCands_puppiWeight"]
+    changed = {"PFCands_puppiWeight": ak.where(columns["PFCands_pvAssocQuality"] < 6, 1 - stored, stored)}
+    one, two = (pu.read(write(tmp_path / f"{n}.root", columns | more)) for n, more in enumerate(({}, changed)))
+    for method in (pu.GNN(), pu.GNN(DATA / "v2/slides.safetensors"), pu.CHS(), pu.SoftKiller()):
+        assert np.array_equal(flat(method(one)), flat(method(two)))
+    assert not np.array_equal(flat(pu.Puppi()(one)), flat(pu.Puppi()(two)))
+
+
+def test_without_from_pv_or_the_quality_labels_fall_back_on_dz_and_then_on_puppi_weights(tmp_path):
     kinematics, dz = ([1.0] * 3, [0.0] * 3), {"dz": [0.05, 0.5, -1], "dzErr": [0.1, 0.1, -1]}
-    stored = tracks(tmp_path / "w.root", *kinematics, puppiWeight=[0, 0.5, 1], **dz)
-    assert (stored.label.tolist(), "puppiWeight" in stored.label_source) == ([PU, UNLABELLED, LV], True)
-    near = tracks(tmp_path / "dz.root", *kinematics, **dz)
+    near = tracks(tmp_path / "dz.root", *kinematics, puppiWeight=[0, 0.5, 1], **dz)
     assert (near.label.tolist(), "dz" in near.label_source) == ([LV, PU, UNLABELLED], True)
+    stored = tracks(tmp_path / "w.root", *kinematics, puppiWeight=[0, 0.5, 1])
+    assert (stored.label.tolist(), "verdict" in stored.label_source) == ([PU, UNLABELLED, LV], True)
+    assert "dz" not in stored.particles.fields
     with pytest.raises(pu.InputError, match=r"q\.root: nothing tells"):
         tracks(tmp_path / "q.root", *kinematics, pvAssocQuality=[7, 7, 7])
 
 
-def test_the_tracker_ends_at_4_only_in_events_with_a_track_beyond_3_2(tmp_path):
-    assert tracks(tmp_path / "a.root", [1.0], [3.0], fromPV=[0]).tracker_eta[0] == 2.5
-    assert tracks(tmp_path / "b.root", [1.0], [-3.3], fromPV=[0]).tracker_eta[0] == 4
-    assert tracks(tmp_path / "c.root", [0.0], [999.9], fromPV=[0]).tracker_eta[0] == 2.5
+@pytest.mark.parametrize("end", [2.5, 3, 4, 6])
+def test_the_tracker_ends_where_its_tracks_do_whatever_one_stray_track_says(tmp_path, end):
+    eta = [*np.linspace(-end + 0.1, end - 0.1, 200), 4.5, 999.9]
+    events = tracks(tmp_path / "a.root", [1.0] * 201 + [0.0], eta, fromPV=[0] * 202)
+    assert (events.tracker_eta[0], events.max_eta[0]) == (end, max(end, 5))
     assert pu.read(tmp_path / "a.root", tracker_eta=3.5).tracker_eta[0] == 3.5
+
+
+def test_an_rntuple_of_nested_records_is_read_by_every_route(sample, tmp_path):
+    columns = branches(sample)
+    nested = {
+        table: ak.zip({name.partition("_")[2]: v for name, v in columns.items() if name.startswith(table)})
+        for table in ("PFCands", "GenCands")
+    }
+    path = write(tmp_path / "n.root", without(columns, *nested) | nested, rntuple=True)
+    assert pu.read(path).particles.to_list() == pu.read(sample).particles.to_list()
+    ours, expected = (pu.run(each, tmp_path / each.stem, report=False, progress=False) for each in (path, sample))
+    assert ours.scores() == expected.scores()
+
+
+def test_an_empty_tree_needs_no_particle_branches(tmp_path):
+    path = write(tmp_path / "e.root", {"run": np.empty(0, "u4")})
+    assert len(pu.GNN()(pu.read(path))) == 0
+    assert pu.run(path, tmp_path / "out", report=False, progress=False).summary["events"] == 0
+
+
+@pytest.mark.parametrize("schema", [BaseSchema, PFNanoAODSchema])
+def test_nanoevents_go_straight_to_a_method_and_masked_ones_stay_in_line(sample, schema):
+    nano, shown, events = nanoevents(sample, schema), np.arange(40) % 3 > 0, pu.read(sample)
+    for method in (pu.GNN(), pu.Puppi(), pu.CHS(), pu.SoftKiller(), pu.ConstituentSubtraction()):
+        assert ak.array_equal(method(nano), method(events))
+    hidden = ak.mask(nano, shown)
+    weights = pu.Puppi()(hidden)
+    assert np.array_equal(ak.num(weights), events.flat.counts * shown)
+    assert ak.array_equal(pu.met(hidden, weights).pt[shown], pu.met(events, pu.Puppi()(events)).pt[shown])
+    assert np.array_equal(pu.from_nanoevents(hidden).weight, shown)
+    job = pu.PileupProcessor({"puppi": pu.Puppi()})
+    assert job.process(hidden)["met_response"] == job.fill(events[shown])["met_response"]
+    with pytest.raises(pu.UserError, match="Expected NanoEvents"):
+        pu.Puppi()(str(sample))
+
+
+def test_a_name_may_hold_two_colons_or_end_with_its_tree(sample, tmp_path):
+    path = write(tmp_path / "a.root", branches(sample), tree="T").rename(tmp_path / "a::b.root")
+    assert len(pu.read(f"{path}:T")) == 40
+    assert pu.run(f"{path}:T", tmp_path / "out", report=False, progress=False).summary["events"] == 40
+
+
+def test_the_record_can_be_pickled_with_its_truth(events):
+    copy = pickle.loads(pickle.dumps(events[1:4]))
+    assert copy.particles.to_list() == events.particles[1:4].to_list()
+    assert copy.truth.to_list() == events.truth[1:4].to_list()
+    assert np.array_equal(copy.hard_fraction, events[1:4].hard_fraction)
 
 
 def test_truth_leaves_out_neutrinos_and_what_lies_beyond_the_acceptance(sample, tmp_path):
@@ -120,10 +184,11 @@ def test_truth_leaves_out_neutrinos_and_what_lies_beyond_the_acceptance(sample, 
     assert pu.read(write(tmp_path / "data.root", without(columns, "GenCands"))).truth is None
 
 
+@pytest.mark.parametrize("table", ["ScoutingParticle", "ScoutingPFCandidate"])
 @pytest.mark.parametrize("vertex", ["vertex", "vertexIndex"])
-def test_scouting_particles_are_labelled_by_their_vertex(tmp_path, vertex):
+def test_scouting_particles_are_labelled_by_their_vertex(tmp_path, vertex, table):
     fields = {"pt": [1.0] * 4, "eta": [0.0] * 4, "phi": [0.0] * 4, "pdgId": [211, -211, 13, 22], vertex: [0, 2, -1, 0]}
-    columns = {f"ScoutingParticle_{name}": ak.Array([values]) for name, values in fields.items()}
+    columns = {f"{table}_{name}": ak.Array([values]) for name, values in fields.items()}
     events = pu.read(write(tmp_path / "s.root", columns | {"ScoutingPrimaryVertex_z": ak.Array([[0.0, 1, 2]])}))
     assert events.label.tolist() == [LV, PU, UNLABELLED, UNLABELLED]
     assert (events.flat.charge.tolist(), events.n_vertices[0]) == ([1, -1, -1, 0], 3)
@@ -181,7 +246,7 @@ def test_real_ttree_rntuple_and_schema_give_the_same_record(real):
         pu.read(real / "pfnano_rntuple.root"),
         pu.from_nanoevents(nanoevents(real / "pfnano.root", PFNanoAODSchema)),
     ):
-        assert other.particles.to_list() == tree.particles.to_list()
+        assert ak.array_equal(other.particles, tree.particles, equal_nan=True)
         assert np.array_equal(other.stored_met["RawPuppiMET"], tree.stored_met["RawPuppiMET"])
 
 

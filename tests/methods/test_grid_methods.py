@@ -45,11 +45,14 @@ def test_both_agree_with_fastjet_contrib(tmp_path):
 
     events, differences = make_events("hbb", 50, 80), []
     for event in (events[number] for number in range(len(events))):
-        own = event.flat.where(event.unlabelled)
-        rows, left = np.stack([own.pt, own.rapidity, own.phi], 1).astype(float), np.zeros(len(own.pt))
+        neutrals = event.flat.where(event.unlabelled)
+        rows, left = (
+            np.stack([neutrals.pt, neutrals.rapidity, neutrals.phi], 1).astype(float),
+            np.zeros(len(neutrals.pt)),
+        )
         threshold = reference(len(rows), rows.ctypes, ctypes.c_double(4), left.ctypes)
         assert pu.SoftKiller().threshold(event)[0] == pytest.approx(threshold, rel=1e-6)
-        differences.append(np.abs(flat(pu.ConstituentSubtraction()(event))[event.unlabelled] - left / own.pt))
+        differences.append(np.abs(flat(pu.ConstituentSubtraction()(event))[event.unlabelled] - left / neutrals.pt))
     differences = np.concatenate(differences)
     print(f"{len(differences)} weights: {(differences < 1e-4).mean():.4%} within 1e-4; largest {differences.max():.2g}")
     assert (differences < 1e-4).mean() > 0.999

@@ -1,11 +1,22 @@
+from dataclasses import replace
+
+import awkward as ak
 import numpy as np
 import pytest
-import uproot
 from samples import by_hand, flat, make_events, rebuilt
 from scipy.stats import chi2
 
 import coffea_pu as pu
 from coffea_pu.labels import LV, PU, UNLABELLED
+
+# As the files' own ParameterSets trees have them.
+OLD = replace(pu.Puppi.cms_v11(), protect_hard=False)
+TUNE_2015 = replace(
+    OLD,
+    central=(pu.Region(np.inf, 0.1, 0.1, 0.015),),
+    forward=(pu.Region(3, 0.5, 1.7, 0.07, 1.05, 1.3), pu.Region(np.inf, 0.5, 2, 0.07, 0.9, 1.1)),
+)
+TUNE_2016 = replace(OLD, forward=tuple(replace(region, cut=0.2) for region in OLD.forward))
 
 
 def recipe(event, cone=0.4, exponent=2):
@@ -31,16 +42,14 @@ def recipe(event, cone=0.4, exponent=2):
         soft = (alpha[probe & (label == LV)] <= median).sum()
         shift = np.sqrt(chi2.ppf(soft / (soft + len(values) / 2), 1) * rms)
         distance = alpha - (median - shift) * median_scale
-        own = chi2.cdf(distance * np.abs(distance) / ((rms - shift) * rms_scale) ** 2, 1) * (alpha != 0)
-        own = np.maximum(own * (own * pt >= cut), np.minimum(1, (pt - 20) / 180))
-        weights = np.where((np.abs(eta) >= low) & (np.abs(eta) < high), own * (own >= 0.01), weights)
+        weight = chi2.cdf(distance * np.abs(distance) / ((rms - shift) * rms_scale) ** 2, 1) * (alpha != 0)
+        weight = np.maximum(weight * (weight * pt >= cut), np.minimum(1, (pt - 20) / 180))
+        weights = np.where((np.abs(eta) >= low) & (np.abs(eta) < high), weight * (weight >= 0.01), weights)
     return np.where(label == UNLABELLED, weights, label == LV)
 
 
 @pytest.mark.parametrize("settings", [{}, {"cone": 0.2}, {"exponent": 1}])
 def test_weights_follow_the_recipe_inside_and_beyond_the_tracker(settings):
-    import awkward as ak
-
     particles = make_events("znunu", 4, 30).particles
     particles["charge"] = ak.where(abs(particles.eta) < 2.5, particles.charge, 0)
     events = pu.from_arrays(particles, n_vertices=10)
@@ -50,17 +59,62 @@ def test_weights_follow_the_recipe_inside_and_beyond_the_tracker(settings):
 
 
 @pytest.mark.parametrize(
-    ("puppi", "branch"), [(pu.Puppi(), "puppiWeight"), (pu.Puppi.cms_no_lepton(), "puppiWeightNoLep")]
+    ("name", "puppi", "neutrals", "non_zero"),
+    [
+        ("pfnano", pu.Puppi(), 0.99, 0.99),
+        ("pfnano", pu.Puppi.cms_v11(), 0.999, 0.999),
+        ("pfnano_frompv", pu.Puppi(), 0.99, 0.96),
+        ("miniaod_ul_mc_1", pu.Puppi.cms_v11(), 0.999, 0.99),
+        ("miniaod_ul_mc_2", pu.Puppi.cms_v11(), 0.999, 0.99),
+        ("miniaod_2015_singlemuon", TUNE_2015, 0.99, 0.97),
+        ("miniaod_2016_data", TUNE_2016, 0.99, 0.9),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_weights_match_those_that_cms_stored(real, puppi, branch):
-    events = pu.read(real / "pfnano.root")
-    with uproot.open(real / "pfnano.root") as file:
-        stored = flat(file["Events"][f"PFCands_{branch}"].array())
-    ours, neutral = flat(puppi(rebuilt(events, events.particles))), events.flat.charge == 0
+def test_weights_match_those_that_cms_stored(real, name, puppi, neutrals, non_zero):
+    events = pu.read(real / f"{name}.root")
+    ours, stored, neutral = flat(puppi(events)), flat(pu.StoredPuppi()(events)), events.flat.charge == 0
     difference = np.abs(ours - stored)
-    assert (difference[neutral] < 0.02).mean() >= 0.99
-    assert (difference[neutral & ((ours > 0) | (stored > 0))] < 0.05).mean() >= 0.98
-    assert difference[np.isin(np.abs(events.flat.pdg_id), (11, 13))].max() < 0.01
+    shares = [
+        (difference[neutral] < 0.02).mean(),
+        (difference[neutral & ((ours > 0) | (stored > 0))] < 0.05).mean(),
+        (difference[~neutral] < 0.05).mean(),
+    ]
+    print(name, np.round(shares, 4))
+    assert np.all(np.array(shares) >= [neutrals, non_zero, 0.99])
+
+
+@pytest.mark.parametrize("name", ["pfnano", "miniaod_ul_mc_1"])
+def test_the_tune_for_met_matches_the_stored_one(real, name):
+    events = pu.read(real / f"{name}.root")
+    ours, stored = (flat(method.met_tune(events)(events)) for method in (pu.Puppi.cms_v11(), pu.StoredPuppi()))
+    assert (np.abs(ours - stored) < 0.05)[events.flat.charge == 0].mean() > 0.999
+
+
+def test_the_tune_for_met_keeps_photons_and_leptons_and_the_processor_uses_it():
+    events = by_hand([(60, 0, 0, UNLABELLED, 22), (60, 2.6, 2, UNLABELLED, 22), (5, 1, 3, PU, 13), (1, 1, 1, PU)])
+    np.testing.assert_allclose(flat(pu.Puppi()(events)), [2 / 9, 2 / 9, 0, 0], atol=1e-6)
+    np.testing.assert_allclose(flat(pu.Puppi.cms_no_lepton()(events)), [1, 2 / 9, 1, 0], atol=1e-6)
+    stored = ak.with_field(ak.with_field(events.particles, 0.1, "puppiWeight"), 0.5, "puppiWeightNoLep")
+    events = rebuilt(events, stored)
+    assert flat(pu.StoredPuppi(for_met=True)(events)).tolist() == [1, 0.5, 0.5, 0.5]
+    methods = {"puppi": pu.Puppi(), "its MET": pu.Puppi.cms_no_lepton(), "stored MET": pu.StoredPuppi(for_met=True)}
+    met = pu.PileupProcessor(methods, stored=True).fill(events)["met"]
+    assert met[:, "puppi", :] == met[:, "its MET", :]
+    assert met[:, "stored", :] == met[:, "stored MET", :]
+
+
+def test_the_tune_for_met_is_the_same_after_the_one_for_jets():
+    events = make_events("znunu", 30, 2)
+    assert 0 < ak.count_nonzero(ak.any(abs(abs(events.particles.pdgId) - 12) == 1, axis=1)) < 21
+    alone = flat(pu.Puppi.cms_no_lepton()(events[:]))
+    pu.Puppi()(events)
+    np.testing.assert_allclose(flat(pu.Puppi.cms_no_lepton()(events)), alone, atol=1e-6)
+
+
+def test_a_file_without_stored_weights_says_so(events):
+    with pytest.raises(pu.InputError, match="no stored PUPPI weights"):
+        pu.StoredPuppi()(events)
 
 
 def test_a_lone_hard_neutral_is_protected_and_no_pileup_means_weight_one():

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from coffea_pu.nn import inference
-from coffea_pu.nn.model_file import ARCHITECTURES, Model, build
+from coffea_pu.nn.architectures import ARCHITECTURES, build
+from coffea_pu.nn.model_file import Model
 from workflows.benchmarks.gpu import overlaid
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
@@ -32,7 +33,7 @@ class Anywhere(unittest.TestCase):
 class OnGpu(unittest.TestCase):
     def test_every_architecture_gives_the_cpus_weights(self):
         batch = overlaid(20, 80)
-        batch = batch._replace(puppi=torch.zeros_like(batch.pt))
+        batch = batch._replace(columns=batch.columns | {"puppi": torch.zeros_like(batch.pt)})
         fresh = [Model.of(build(ARCHITECTURES[name]), ARCHITECTURES[name], {}) for name in ("slides", "graphsage")]
         for model in (Model.load("default"), Model.load("paper"), *fresh):
             np.testing.assert_allclose(

@@ -2,15 +2,17 @@ import json
 import pickle
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from samples import cli, flat
+from samples import DATA, cli, flat
 
 import coffea_pu as pu
-from coffea_pu.nn.model_file import ARCHITECTURES, Model, build
+from coffea_pu.nn.architectures import ARCHITECTURES, build
+from coffea_pu.nn.model_file import Model
 
 ALONE = """
 import sys, torch, numpy as np
@@ -20,7 +22,7 @@ np.save("weights.npy", torch.jit.load("model.pt")(**arrays).numpy())
 """
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", ["default", "paper", "slides", "graphsage"])
 def test_an_export_gives_the_same_weights_with_torch_alone(events, tmp_path, name):
     event, model = events[0], name
     arrays = {
@@ -42,8 +44,27 @@ def test_an_export_gives_the_same_weights_with_torch_alone(events, tmp_path, nam
     np.testing.assert_allclose(np.load(tmp_path / "weights.npy"), flat(pu.GNN(model)(event)), atol=1e-5)
 
 
-def altered(change_about=dict, change_tensors=dict):
-    model = Model.load("paper")
+@pytest.mark.parametrize("model", ["default", DATA / "v1/retrained.safetensors"], ids=["default", "version 1"])
+def test_an_export_takes_a_detectors_loose_tracks_and_forward_particles(tmp_path, model):
+    particles = pu.read(DATA / "v1/detector.root").particles
+    with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated
+        exported = torch.jit.load(pu.export(model, tmp_path / "model.pt"))
+    for one in particles:
+        tensors = {name: torch.tensor(one[name].to_numpy()) for name in ("pt", "eta", "phi", "label", "pdgId", "dz")}
+        weights = exported(*list(tensors.values())[:5], dz=tensors["dz"])
+        np.testing.assert_allclose(weights, flat(pu.GNN(model)(pu.from_arrays(one[None]))), atol=1e-4)
+
+
+def test_a_model_file_says_all_that_decides_its_weights():
+    about = pu.GNN().about
+    assert (about["format_version"], about["features"]["log_dz"]) == (2, ["label", "charge", "dz"])
+    assert about["architecture"] == ARCHITECTURES["default"]
+    assert about["training"]["recipe"]["objectives"] == ["flow"]
+    assert about["package_version"]
+
+
+def altered(change_about=dict, change_tensors=dict, name="paper"):
+    model = Model.load(name)
     about = {"coffea_pu": json.dumps(change_about(model.about))}
     return safetensors.torch.save(change_tensors(safetensors.torch.load(model.data)), about)
 
@@ -61,14 +82,19 @@ BAD = {
     "not finite": (lambda: altered(dict, lambda t: {k: v * np.nan for k, v in t.items()}), "not finite"),
     "a lost tensor": (lambda: altered(dict, lambda t: dict(list(t.items())[1:])), "damaged"),
     "a vast width": (lambda: altered(lambda a: a | {"architecture": a["architecture"] | {"width": 10**6}}), "damaged"),
-    "newer": (lambda: altered(lambda a: a | {"format_version": 2}), "newer"),
+    "other features": (lambda: altered(lambda a: a | {"features": {"log_pt": ["eta"]}}, name="default"), "features"),
+    "an unknown feature": (
+        lambda: altered(lambda a: a | {"architecture": a["architecture"] | {"features": ["new"]}}, name="default"),
+        "'new' is not defined. Import",
+    ),
+    "newer": (lambda: altered(lambda a: a | {"format_version": 3}), "newer"),
 }
 
 
-@pytest.mark.parametrize("kind", BAD)
-def test_a_bad_model_file_is_refused_by_name(tmp_path, kind):
-    (tmp_path / "m.safetensors").write_bytes(BAD[kind][0]())
-    with pytest.raises(pu.UserError, match=rf"m\.safetensors: .*{BAD[kind][1]}"):
+@pytest.mark.parametrize("fault", BAD)
+def test_a_bad_model_file_is_refused_by_name(tmp_path, fault):
+    (tmp_path / "m.safetensors").write_bytes(BAD[fault][0]())
+    with pytest.raises(pu.UserError, match=rf"m\.safetensors: .*{BAD[fault][1]}"):
         pu.GNN(tmp_path / "m.safetensors")
 
 

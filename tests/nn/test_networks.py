@@ -2,14 +2,15 @@ import awkward as ak
 import numpy as np
 import pytest
 import torch
-from samples import flat, make_events
+from samples import detected, flat, make_events
 
 import coffea_pu as pu
 from coffea_pu.methods.gnn import network_inputs
 from coffea_pu.nn import inference, script
-from coffea_pu.nn.model_file import ARCHITECTURES, Model, build
-from coffea_pu.nn.network import log_odds
-from workflows.benchmarks import plain_pyg
+from coffea_pu.nn.architectures import ARCHITECTURES, build
+from coffea_pu.nn.model_file import Model
+from coffea_pu.nn.native import place
+from workflows.benchmarks import plain_cascade, plain_pyg
 
 EVENTS = make_events("znunu", 3, 20)
 QUERIES = torch.from_numpy(np.flatnonzero(EVENTS.unlabelled)).int()
@@ -26,25 +27,48 @@ def test_the_factorised_network_equals_plain_message_passing_in_outputs_and_grad
     fast = Model.load("paper").network() if name == "paper" else build(ARCHITECTURES[name])
     plain = plain_pyg.PlainNetwork(inputs, aggr=aggr)
     plain.load_state_dict(fast.state_dict())
-    batch = network_inputs(EVENTS, fast.features)
+    batch = network_inputs(EVENTS, fast.columns)
     x = plain_pyg.features(batch.pt, batch.label)
     if name == "slides":
         puppi = torch.from_numpy(flat(pu.Puppi(cuts=False)(EVENTS)))
         x = torch.cat([x, torch.stack([batch.charge.float(), puppi], 1)], 1)
 
-    ours = log_odds(fast, batch, QUERIES).sigmoid()
+    ours = fast(batch, QUERIES).sigmoid()
     theirs = per_event(
-        lambda own, eta, phi: plain(x[own], eta, phi, plain_pyg.radius_edges(eta.numpy(), phi.numpy(), radius)), batch
+        lambda span, eta, phi: plain(x[span], eta, phi, plain_pyg.radius_edges(eta.numpy(), phi.numpy(), radius)), batch
     )
     theirs = theirs[QUERIES].sigmoid()
     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
 
-    answers = torch.from_numpy(EVENTS.hard_fraction)[QUERIES]
+    labels = torch.from_numpy(EVENTS.hard_fraction)[QUERIES]
     for output in (ours, theirs):
-        torch.nn.functional.binary_cross_entropy(output, answers).backward()
+        torch.nn.functional.binary_cross_entropy(output, labels).backward()
     for name, parameter in fast.named_parameters():
         assert parameter.grad.abs().max() > 0
         torch.testing.assert_close(parameter.grad, plain.get_parameter(name).grad, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("native", [True, False], ids=["numba", "torch"])
+def test_the_default_network_equals_its_plain_twin_in_weights_and_gradients(native):
+    events, model = detected("hbb", 3, 30), Model.load("default")
+    fast = model.network()
+    if native:
+        place(fast, torch.device("cpu"), training=True)
+    tensors = {name: tensor.clone().requires_grad_() for name, tensor in fast.state_dict().items()}
+    queries = torch.from_numpy(np.flatnonzero(events.unlabelled)).int()
+    ours = fast.weights(network_inputs(events, fast.columns), queries)
+    singles = (events[number].flat.columns | {"label": events[number].label} for number in range(len(events)))
+    theirs = torch.cat([plain_cascade.weigh_event(tensors, model.architecture, one) for one in singles])[queries]
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
+    np.testing.assert_allclose(flat(pu.GNN()(events))[queries], theirs.detach(), atol=1e-4)
+    assert 0.05 < (ours > 0).float().mean() < 0.8
+
+    for weights in (ours, theirs):
+        weights.square().sum().backward()
+    for name, parameter in fast.named_parameters():
+        scale = parameter.grad.abs().max()
+        assert scale > 0
+        torch.testing.assert_close(parameter.grad / scale, tensors[name].grad / scale, atol=2e-3, rtol=0)
 
 
 def test_the_bundled_paper_model_through_torchscript_equals_the_plain_baseline():
@@ -63,24 +87,26 @@ def test_graphsage_equals_pygs_mean_convolution_on_an_edge_list():
     from torch_geometric.nn import SAGEConv
 
     layers = [SAGEConv(6, 20), SAGEConv(20, 20)]
-    for layer, own in zip(layers, (network.first, network.second), strict=True):
-        layer.load_state_dict(own.convolution.state_dict())
-    batch = network_inputs(EVENTS, network.features)
+    for layer, fast in zip(layers, (network.first, network.second), strict=True):
+        layer.load_state_dict(fast.convolution.state_dict())
+    batch = network_inputs(EVENTS, network.columns)
 
-    def plain(own, eta, phi):
+    def plain(span, eta, phi):
         edges = plain_pyg.radius_edges(eta.numpy(), phi.numpy(), 0.8)
-        return network.decide(layers[1](layers[0](network.inputs(batch)[own], edges).relu(), edges).relu())[:, 0]
+        return network.decide(
+            layers[1](layers[0](torch.stack(network.features(batch), 1)[span], edges).relu(), edges).relu()
+        )[:, 0]
 
-    torch.testing.assert_close(log_odds(network, batch, QUERIES), per_event(plain, batch)[QUERIES], atol=1e-5, rtol=0)
+    torch.testing.assert_close(network(batch, QUERIES), per_event(plain, batch)[QUERIES], atol=1e-5, rtol=0)
 
 
 def test_to_pyg_gives_the_plain_graph_and_features():
     for number, graph in enumerate(pu.to_pyg(EVENTS, truth=True)):
-        own = EVENTS[number]
-        expected = plain_pyg.radius_edges(own.flat.eta, own.flat.phi, 0.4)
+        event = EVENTS[number]
+        expected = plain_pyg.radius_edges(event.flat.eta, event.flat.phi, 0.4)
         assert sorted(graph.edge_index.T.tolist()) == sorted(expected.T.tolist())
         torch.testing.assert_close(graph.x, plain_pyg.features(graph.pt, graph.label))
-        assert np.array_equal(graph.y.numpy(), own.hard_fraction)
+        assert np.array_equal(graph.y.numpy(), event.hard_fraction)
         assert graph.edge_index.dtype == torch.int64
         d_eta, d_phi = torch.sub(*graph.pos[graph.edge_index]).T
         d_phi = torch.atan2(d_phi.sin(), d_phi.cos())
@@ -90,7 +116,7 @@ def test_to_pyg_gives_the_plain_graph_and_features():
 def test_a_slot_without_pt_or_direction_leaves_the_gradients_finite():
     slots = {"pt": [[2.0, 3.0, 0.0]], "eta": [[0.0, 0.1, np.nan]], "phi": [[0.0, 0.1, 0.0]], "charge": [[0, 1, 0]]}
     events, network = pu.from_arrays(ak.zip(slots | {"label": [[2, 1, 2]]})), Model.load("paper").network()
-    log_odds(network, network_inputs(events, network.features), torch.tensor([0], dtype=torch.int32)).backward()
+    network(network_inputs(events, network.columns), torch.tensor([0], dtype=torch.int32)).backward()
     assert all(parameter.grad.isfinite().all() for parameter in network.parameters())
 
 

@@ -5,21 +5,19 @@ soft and forward particles, hard photons, lone hadrons, forward-calorimeter ids 
 last bundled default of that format, and `random` has untrained weights, so that no term is too small to be seen.
 """
 
-from pathlib import Path
-
 import numpy as np
 import pytest
-from samples import branches, flat, without, write
+from samples import DATA, branches, flat, without, write
 
 import coffea_pu as pu
 
-DATA = Path(__file__).parents[1] / "data/v1"
-WEIGHTS = dict(np.load(DATA / "detector_weights.npz"))
+V1 = DATA / "v1"
+WEIGHTS = dict(np.load(V1 / "detector_weights.npz"))
 DROPPED = {"fromPV": (), "puppiWeight": ("PFCands_fromPV",), "dz": ("PFCands_fromPV", "PFCands_puppiWeight")}
 
 
 @pytest.mark.parametrize("case", WEIGHTS)
 def test_a_version_1_model_gives_its_released_weights_with_each_source_of_labels(case, tmp_path):
     model, labels = case.split("_")
-    events = pu.read(write(tmp_path / "d.root", without(branches(DATA / "detector.root"), *DROPPED[labels])))
-    np.testing.assert_allclose(flat(pu.GNN(DATA / f"{model}.safetensors")(events)), WEIGHTS[case], atol=1e-5, rtol=1e-4)
+    events = pu.read(write(tmp_path / "d.root", without(branches(V1 / "detector.root"), *DROPPED[labels])))
+    np.testing.assert_allclose(flat(pu.GNN(V1 / f"{model}.safetensors")(events)), WEIGHTS[case], atol=1e-5, rtol=1e-4)

@@ -82,3 +82,42 @@ def test_the_table_has_no_forward_rows_without_forward_jets_and_claims_no_error_
     assert "Central jets: fakes" in table
     assert "Forward" not in table
     assert "± 0.000" not in table
+
+
+def test_a_paired_error_is_the_scatter_of_the_gain_and_smaller_than_the_unpaired_one():
+    rng, found = np.random.default_rng(3), []
+    for _ in range(60):
+        shared, group = rng.normal(0, 0.1, 2000), rng.integers(24, size=2000)
+        values = [1 + scale * shared + rng.normal(0, 0.01, 2000) for scale in (0.8, 1)]
+        both = (hist.Hist(*AXES["met_groups"], storage="weight").fill(group, each) for each in values)
+        found.append(scores.gain(*both))
+    gain, error = np.transpose(found)
+    assert gain.mean() == pytest.approx(0.198, abs=0.005)
+    assert error.mean() == pytest.approx(gain.std(), rel=0.3)
+    resolution = scores.bias_and_resolution(response(values[1]))[1]
+    assert error.mean() < 0.4 * resolution.error / resolution.value
+
+
+def test_every_jet_counts_and_a_lost_one_has_response_zero():
+    rows = [[(50, 0, 0, 2), (40, 3.5, 2, 2)]] * 30
+    events = by_hand(*rows, truth=by_hand(*rows).particles)
+
+    def method(events):  # loses two thirds of the forward jets
+        return ak.where(events.particles.eta < 3, 0.9, np.arange(30) % 3 == 0)
+
+    found = pu.Results(pu.PileupProcessor({"m": method}).fill(events)).scores()["m"]
+    assert found["central_jets_bias"] == pytest.approx(-0.1, abs=0.01)
+    assert found["forward_jets_bias"] == pytest.approx(-1, abs=1e-4)
+    assert "forward_jets_resolution" not in found
+
+
+def test_the_results_give_gains_that_follow_from_their_resolutions():
+    methods = {"gnn": pu.GNN("paper"), "puppi": pu.Puppi(), "twin": pu.Puppi()}
+    results = pu.Results(pu.PileupProcessor(methods).fill(make_events("znunu", 300, 40)))
+    found, gains = results.scores(), results.gains("puppi")
+    for name in ("met", "jet_pt", "jet_mass"):
+        expected = 1 - found["gnn"][f"{name}_resolution"] / found["puppi"][f"{name}_resolution"]
+        assert gains["gnn"][f"{name}_gain"] == pytest.approx(expected, abs=0.02)
+    assert set(gains["twin"].values()) == {0}
+    assert results.summary["gains"]["puppi"] == gains
+    assert "MET: gain in resolution over puppi" in str(results)

@@ -101,7 +101,7 @@ def test_the_scheduler_refuses_strangers_and_ctrl_c_cancels_the_jobs(site, tmp_p
             assert len(queued()) == 3  # the pool has two slots, so one of them is waiting
             logs = "".join(path.read_text() for path in (tmp_path / "logs").glob("*.err"))
             port = int(re.search(r"Registered to: +tls://127.0.0.1:(\d+)", logs)[1])
-            assert port in [own.laddr.port for own in psutil.Process(driver.pid).net_connections()]
+            assert port in [link.laddr.port for link in psutil.Process(driver.pid).net_connections()]
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
             with context.wrap_socket(socket.create_connection(("127.0.0.1", port), 20)) as stranger:

@@ -93,9 +93,9 @@ def test_a_local_cluster_needs_tls_listens_on_loopback_and_gives_workers_one_thr
         assert client.scheduler.address.startswith("tls://127.0.0.1:")
         assert client.security.require_encryption
         family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-        assert {own.laddr.ip for process in family for own in process.net_connections() if own.status == "LISTEN"} == {
-            "127.0.0.1"
-        }
+        assert {
+            link.laddr.ip for process in family for link in process.net_connections() if link.status == "LISTEN"
+        } == {"127.0.0.1"}
         assert client.submit(os.getenv, "NUMBA_NUM_THREADS").result() == "1"
 
 

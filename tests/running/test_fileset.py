@@ -1,6 +1,8 @@
+import gzip
 import json
 
 import pytest
+from coffea.dataset_tools import DataGroupSpec
 
 import coffea_pu as pu
 from coffea_pu.running.fileset import resolve
@@ -48,11 +50,23 @@ def test_a_list_as_people_save_it(tmp_path):
         ({"files": ["data/a.root"], "treename": "T", "metadata": {"xsec": 1}}, "T"),
         ({"files": {"data/a.root": "T"}}, "T"),
         ({"files": {"data/a.root": {"object_path": "T", "uuid": None}}}, "T"),
+        ({"files": {"data/a.root": {"object_path": "T", "steps": [[3, 6], [0, 3]], "num_entries": 6}}}, "T"),
+        ({"data/a.root": "T"}, "T"),
+        (["data/a.root:T"], "T"),
+        ({"files": ["data/a.root"], "metadata": {"xsec": float("nan")}}, None),
     ],
 )
 def test_every_shape_of_coffeas_fileset(tmp_path, entry, tree):
     (tmp_path / "set.json").write_text(json.dumps({"Z→μμ": entry}, ensure_ascii=False), "utf-8-sig")
     assert found("set.json") == [("Z→μμ", "a.root", tree)]
+    (tmp_path / "set.json.gz").write_bytes(gzip.compress((tmp_path / "set.json").read_bytes()))
+    assert found("set.json.gz") == found("set.json")
+
+
+def test_coffeas_own_fileset_classes():
+    spec = DataGroupSpec({"z": {"files": {"data/a.root": "T"}, "metadata": {"xsec": 2}}})
+    for fileset in (spec, {"z": spec["z"]}):
+        assert [(item.dataset, item.treename, item.metadata["xsec"]) for item in resolve(fileset)] == [("z", "T", 2)]
 
 
 @pytest.mark.parametrize(
@@ -61,6 +75,8 @@ def test_every_shape_of_coffeas_fileset(tmp_path, entry, tree):
         (b'{"a": ["data/a.root"],}', "set.json: not valid JSON"),
         (b'{"a": ["data/a.root"], "a": ["x.root"]}', "set.json: the name 'a' is given twice"),
         (b'{"a": {"files": {"a.root": {"steps": [[0, 1]], "num_entries": 6}}}}', "set.json: the steps of a.root"),
+        (b'{"a": {"files": {"a.root": {"steps": [], "num_entries": 6}}}}', "set.json: the steps of a.root"),
+        (b'{"a": {"files": {"a.root": {"steps": [[0, 3], [0, 3]], "num_entries": 6}}}}', "set.json: the steps of"),
         (b'{"a": {"files": ["a.root"], "metadata": 3}}', "set.json: the metadata"),
         (b'["data/a.root"]', "set.json: not a fileset"),
         (b'{"a": {"file": "data/a.root"}}', "set.json: the dataset 'a' has no list"),

@@ -73,7 +73,7 @@ def test_the_tuned_puppi_scores_as_the_scan_says_and_beats_the_cms_tune(tmp_path
     scores = pu.Results(pu.PileupProcessor(tuning.best | {"cms": pu.Puppi()}).fill(pu.read(path))).scores()
     for name, best in tuning.best_names.items():
         key = f"{name}_resolution"
-        assert scores[name][key] == tuning.scores[best][key] == min(own[key] for own in tuning.scores.values())
+        assert scores[name][key] == tuning.scores[best][key] == min(found[key] for found in tuning.scores.values())
         assert scores[name][key] < scores["cms"][key]
         assert best in str(tuning)
 

@@ -15,7 +15,7 @@ def test_a_seed_repeats_and_another_shares_nothing(tmp_path):
     ]
     first, again, other = map(branches, paths)
     assert all(ak.array_equal(first[name], again[name]) for name in first)
-    ours, theirs = (set(flat(own["PFCands_pt"]) + 1j * flat(own["PFCands_eta"])) for own in (first, other))
+    ours, theirs = (set(flat(columns["PFCands_pt"]) + 1j * flat(columns["PFCands_eta"])) for columns in (first, other))
     assert not ours & theirs
     kinematics = ("pt", "eta", "phi", "mass", "charge", "pdgId")
     assert set(first) == {

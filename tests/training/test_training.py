@@ -7,20 +7,24 @@ import awkward as ak
 import numpy as np
 import pytest
 import torch
-from samples import branches, by_hand, flat, make_events, without, write, write_events
+from samples import DATA, branches, by_hand, detected, flat, make_events, without, write, write_events
 
 import coffea_pu as pu
-from coffea_pu.labels import LV, PU, UNLABELLED
+from coffea_pu.columns import COLUMNS
+from coffea_pu.labels import LV, UNLABELLED
 from coffea_pu.methods.gnn import network_inputs
-from coffea_pu.nn.model_file import ARCHITECTURES, Model, build
-from coffea_pu.nn.network import log_odds
-from coffea_pu.training import balanced, decays, losses
-from coffea_pu.training.balance_loss import FORWARD_PULL, Balance
-from coffea_pu.training.leave_one_out import LeaveOneOut
+from coffea_pu.nn.architectures import ARCHITECTURES, build
+from coffea_pu.nn.architectures.cascade import Stages
+from coffea_pu.nn.model_file import Model
+from coffea_pu.training import balanced, decays, masking
+from coffea_pu.training.balance import negative_log_likelihood
+from coffea_pu.training.flow import Flow
+from coffea_pu.training.recipe import Recipe
 from coffea_pu.training.store import Store
 from coffea_pu.training.validation import describe
 
 train = partial(pu.train, progress=False)
+RECIPE = Recipe(())
 EVENTS = make_events("znunu", 3, 20)
 
 
@@ -31,47 +35,61 @@ def dijets(tmp_path_factory):
 
 
 def flipped(events, tracks):
-    """The other label, charge and species for these tracks."""
+    """The other label and charge for these tracks, and another value in each further column."""
+    further = {name: np.where(tracks, values + 1, values) for name, values in events.flat.further.items()}
     particles = replace(
         events.flat,
         charge=np.where(tracks, -events.flat.charge, events.flat.charge),
+        pdg_id=np.where(tracks, -events.flat.pdg_id, events.flat.pdg_id),
         mass=np.where(tracks, np.float32(0.9), events.flat.mass),
+        further=further,
     )
     return replace(events, flat=particles, label=np.where(tracks, 1 - events.label, events.label))
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-@pytest.mark.parametrize("mask", [losses.masked, decays.decayed])
-def test_a_masked_tracks_label_reaches_no_feature(architecture, mask, monkeypatch):
-    chosen, disguise = [], pu.Events.disguised
-    monkeypatch.setattr(pu.Events, "disguised", lambda self, tracks: chosen.append(tracks) or disguise(self, tracks))
-    ours = mask(EVENTS, np.random.default_rng(0))
-    other = mask(flipped(EVENTS, chosen[0]), np.random.default_rng(0))
-    assert len(ours.answers) > 100
-    assert np.array_equal(ours.answers, ~other.answers)
-    features = build(ARCHITECTURES[architecture]).features
-    for mine, theirs in zip(network_inputs(ours.events, features), network_inputs(other.events, features), strict=True):
-        assert torch.equal(mine, theirs)
+@pytest.mark.parametrize("mask", [masking.masked, decays.decayed])
+def test_a_masked_track_leaks_through_no_column_and_no_feature(mask, monkeypatch):
+    rng, size = np.random.default_rng(0), len(EVENTS.label)
+    erased = [name for name, column in COLUMNS.items() if column.masked is not None]
+    further = {name: rng.random(size, np.float32) for name in (*erased, "undeclared")}
+    events = replace(EVENTS, flat=EVENTS.flat.with_columns(**further, whole=rng.integers(9, size=size)))
+    chosen, original = [], pu.Events.masked
+    monkeypatch.setattr(pu.Events, "masked", lambda self, tracks: chosen.append(tracks) or original(self, tracks))
+    ours = mask(events, RECIPE, np.random.default_rng(0))
+    twin = mask(flipped(events, chosen[0]), RECIPE, np.random.default_rng(0))
+    assert len(ours.labels) > 100
+    assert np.array_equal(ours.labels, ~twin.labels)
+    np.testing.assert_equal(ours.events.flat.columns, twin.events.flat.columns)
     assert (set(ours.events.label[ours.particles]), set(ours.events.flat.charge[ours.particles])) == ({UNLABELLED}, {0})
+    for network in map(build, ARCHITECTURES.values()):
+        if set(network.columns) <= {*events.flat.columns, "puppi"}:
+            both = (network.features(network_inputs(each.events, network.columns)) for each in (ours, twin))
+            torch.testing.assert_close(*both, rtol=0, atol=0)
 
 
-def test_an_unmasked_tracks_own_label_does_not_reach_its_output_in_the_default_network():
-    network = Model.load("default").network()
-    for track in [*np.flatnonzero(EVENTS.label == LV)[:8], *np.flatnonzero(EVENTS.label == PU)[:8]]:
-        both = (EVENTS, flipped(EVENTS, np.arange(len(EVENTS.label)) == track))
-        ours, other = (
-            log_odds(network, network_inputs(own, network.features), torch.tensor([track]).int()) for own in both
-        )
-        assert torch.equal(ours, other)
+def test_every_column_that_a_reader_gives_states_what_masking_does(real):
+    for name in ("miniaod_ul_mc_1", "pfnano", "pfnano_frompv", "delphes_cms_eflow_pu60"):
+        assert pu.read(real / f"{name}.root", 0, 2).flat.further.keys() <= COLUMNS.keys()
+
+
+def test_the_store_gives_back_every_column_and_the_truth():
+    events = detected("hbb", 6, 10)
+    with closing(Store()) as store:
+        store.add(events[:2])
+        store.add(events[2:])
+        found, expected = store.get([4, 1]), events[[4, 1]]
+        np.testing.assert_equal(found.flat.columns, expected.flat.columns)
+        np.testing.assert_equal(found.flat_truth.columns, expected.flat_truth.columns)
+        np.testing.assert_equal([found.label, found.tracker_eta], [expected.label, expected.tracker_eta])
 
 
 def test_decayed_pions_look_like_the_real_photons():
     events = make_events("hbb", 60, 40)
-    question = decays.decayed(events, np.random.default_rng(0))
-    made = question.events.flat
-    ours = made.pt[question.particles][(made.pdg_id[question.particles] == 22) & ~question.answers]
+    labelled = decays.decayed(events, RECIPE, np.random.default_rng(0))
+    made = labelled.events.flat
+    ours = made.pt[labelled.particles][(made.pdg_id[labelled.particles] == 22) & ~labelled.labels]
     real, pions = (
-        events.flat.pt[(np.abs(events.flat.pdg_id) == kind) & (events.hard_fraction == 0)] for kind in (22, 211)
+        events.flat.pt[(np.abs(events.flat.pdg_id) == code) & (events.hard_fraction == 0)] for code in (22, 211)
     )
     assert abs(ours.mean() - real.mean()) < abs(pions.mean() - real.mean()) / 3
 
@@ -83,12 +101,12 @@ def test_deleting_every_truth_branch_leaves_the_model_unchanged(dijets, tmp_path
     for name, path, seed in [("full", dijets, 3), ("bare", bare, 3), ("other", bare, 4)]:
         train(path, tmp_path / name, seed=seed, **options)
     assert (tmp_path / "full").read_bytes() == (tmp_path / "bare").read_bytes() != (tmp_path / "other").read_bytes()
-    with pytest.raises(pu.UserError, match=r"bare\.root: no per-particle truth"):
-        train(bare, tmp_path / "supervised", supervised=True)
+    with pytest.raises(pu.UserError, match=r"bare\.root: .*truth"):
+        train(bare, tmp_path / "supervised", architecture=architecture, supervised=True)
 
 
 @pytest.mark.parametrize("supervised", [False, True])
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("architecture", ["default", "paper", "slides", "graphsage"])
 def test_every_architecture_learns_to_tell_the_neutrals_apart(tmp_path, architecture, supervised):
     path = write_events(tmp_path / "z.root", "znunu", 120, 10, first=200)
     gnn = train(path, tmp_path / "m.safetensors", architecture=architecture, supervised=supervised, epochs=6)
@@ -100,7 +118,7 @@ def test_fine_tuning_takes_a_golden_json_and_a_selection_and_validates_without_t
     columns = without(branches(dijets), "GenCands", "PFCands_hardFraction") | {
         "luminosityBlock": np.arange(70, dtype="u4")
     }
-    (tmp_path / "golden.json").write_text(json.dumps({"1": [[1, 1], [5, 64]]}))
+    (tmp_path / "golden.json").write_text(json.dumps({"1": [[30, 64], [1, 1], [5, 40], [7, 9]]}))
     options = {
         "golden_json": tmp_path / "golden.json",
         "selection": lambda nano: nano.event % 10 > 0,
@@ -126,6 +144,7 @@ def test_training_refuses_what_it_cannot_do(sample, tmp_path):
         ({"selection": lambda nano: nano.event < 0}, "Too few events"),
         ({"validation": few}, "both training and validation"),
         ({"golden_json": sample}, "not a golden JSON"),
+        ({"start_from": DATA / "v1/default.safetensors"}, "Start from the bundled default"),
         ({"start_from": "paper", "architecture": "slides"}, "does not have the architecture"),
     ]:
         with pytest.raises(pu.UserError, match=cause):
@@ -149,13 +168,16 @@ def test_z_and_dijet_events_are_found_and_those_with_a_lone_lepton_are_not():
     events = pu.from_arrays(ak.with_field(particles, np.sign(particles.pdgId), "charge"))
     found = balanced.find(events)
     assert (np.flatnonzero(found.z).tolist(), np.flatnonzero(found.dijet).tolist()) == ([0], [2, 4])
-    assert balanced.without(events, found.muons)[0].particles.pt[0].to_list() == [0, 0, 3]
+    roles = {balanced.ROLE: found.roles(events.flat)}
+    recoils, z_momentum = balanced.recoils(replace(events, flat=events.flat.with_columns(**roles)))
+    assert recoils.particles.pt.to_list() == [[3], [60, 55], [60, 55, 30]]
+    np.testing.assert_allclose(z_momentum, 0, atol=1e-4)
 
 
 def test_balance_pulls_a_forward_weight_to_its_true_value_and_a_neutrino_pulls_little():
     def slope(weight, z_pt):
         weights = torch.tensor([weight], requires_grad=True)
-        Balance()(by_hand([(50, 4, 0, UNLABELLED)]), weights, np.array([True]), np.array([[-z_pt, 0.0]])).backward()
+        negative_log_likelihood(by_hand([(50, 4, 0, UNLABELLED)]), weights, torch.tensor([[-z_pt, 0.0]])).backward()
         return weights.grad.item()
 
     assert slope(0.4, 30) < 0 < slope(0.8, 30)
@@ -163,19 +185,47 @@ def test_balance_pulls_a_forward_weight_to_its_true_value_and_a_neutrino_pulls_l
     assert abs(slope(0.6, -300)) < abs(slope(0.8, 30)) / 4
 
 
-def test_a_short_recoil_pulls_harder_on_a_central_weight_than_on_a_forward_one():
-    events, z = by_hand([(50, 1, 0, UNLABELLED), (50, 4, 0, UNLABELLED)]), np.array([[-100.0, 0.0]])
-    balance, weights = Balance(), torch.tensor([0.7, 0.7], requires_grad=True)
-    balance(events, weights, np.array([False]), z).backward()
-    central, forward = weights.grad.tolist()
-    assert central == pytest.approx(-balance.scale[0] * (100 / 80) * (50 / 100))
-    assert central < 0
-    assert forward == pytest.approx(FORWARD_PULL * central)
+def test_a_dijets_imbalance_evens_out_the_weights_and_does_not_shrink_them():
+    weights = torch.tensor([0.9, 0.5], requires_grad=True)
+    events = by_hand([(500, 1, 0, UNLABELLED), (500, -1, np.pi, UNLABELLED)])
+    negative_log_likelihood(events, weights, torch.zeros(1, 2)).backward()
+    assert weights.grad[0] > 0 > weights.grad[1]
+    assert abs(weights.grad @ weights.detach()) < 0.01 * weights.grad.abs().max()
 
 
-@pytest.mark.parametrize("balance", [False, True])
-def test_truth_teaches_the_detector_term_only_where_balance_does_not(balance):
-    network = build(ARCHITECTURES["default"])
-    with closing(Store()) as store:
-        LeaveOneOut(network, store, True, balance)._labels(EVENTS, np.random.default_rng(0)).backward()
-    assert (network.inside.weight.grad is None) == balance
+class Fixed(torch.nn.Module):
+    """Stands in for a network: one free weight for each unlabelled particle."""
+
+    columns, negligible = (), (0.1, 0.2)
+
+    def __init__(self, count):
+        super().__init__()
+        self.logits = torch.nn.Parameter(torch.zeros(count))
+
+    def stages(self, batch, queries):
+        return Stages(self.logits, self.logits, self.logits.sigmoid())
+
+
+@pytest.mark.parametrize("term", ["flow", "met", "jet_pt"])
+def test_each_term_of_the_energy_flow_finds_the_true_share_without_a_label(term):
+    off = {"flow": 0, "first_round": 0, "met": 0, "jet_pt": (0, 1), "jet_mass": (0, 1), "sparsity": 0}
+    recipe = Recipe(("flow",), lost_jets=(0, 0, 1), **{name: value for name, value in off.items() if name != term})
+    events = by_hand([(100, 3.5, 3.1, UNLABELLED)], truth=by_hand([(70, 3.5, 3.1, UNLABELLED)]).particles)
+    network = Fixed(1)
+    optimiser = torch.optim.Adam(network.parameters(), 0.05)
+    for _ in range(150):
+        optimiser.zero_grad()
+        Flow(network, recipe)(events, None).backward()
+        optimiser.step()
+    assert network.logits.sigmoid().item() == pytest.approx(0.7, abs=0.01)
+
+
+def test_a_lost_forward_jet_still_pulls_its_weight_up():
+    def pull(recipe):
+        events = by_hand([(40, 3.5, 0, UNLABELLED)], truth=by_hand([(40, 3.5, 0, UNLABELLED)]).particles)
+        network = Fixed(1)
+        network.logits.data -= 3
+        Flow(network, recipe)(events, None).backward()
+        return network.logits.grad.item()
+
+    assert pull(RECIPE) < pull(replace(RECIPE, lost_jets=(0, 0, 1))) - 0.3
