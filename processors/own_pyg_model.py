@@ -39,8 +39,10 @@ class MyMethod:
     def __call__(self, events: pu.Events) -> ak.Array:
         weights = [torch.empty(0)]
         for graph in pu.to_pyg(events, radius=0.3):
-            logits = self.network(graph.x, graph.edge_index)[:, 0].sigmoid()
-            weights.append(torch.where(graph.label == pu.UNLABELLED, logits * (graph.pt > 0), graph.label == pu.LV))
+            probability = self.network(graph.x, graph.edge_index)[:, 0].sigmoid()
+            weights.append(
+                torch.where(graph.label == pu.UNLABELLED, probability * (graph.pt > 0), graph.label == pu.LV)
+            )
         return ak.unflatten(torch.cat(weights).numpy(), ak.num(events.particles))
 
 

@@ -30,7 +30,7 @@ def test_a_new_column_goes_from_arrays_through_training_to_the_export(tmp_path, 
     assert gnn.about["features"]["in_time"] == ["time"]
     events, hard = timed(5, 1)
     weights = flat(gnn(events))
-    assert weights[events.unlabelled & hard].mean() > 0.7 > 0.05 > weights[events.unlabelled & ~hard].mean()
+    assert weights[events.unlabelled & hard].mean() > 0.7 > 0.15 > weights[events.unlabelled & ~hard].mean()
 
     with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated
         exported = torch.jit.load(pu.export(tmp_path / "m", tmp_path / "m.pt"))

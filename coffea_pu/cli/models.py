@@ -14,7 +14,7 @@ from coffea_pu.cli import options
 @options.output("The model file, such as mine.safetensors.")
 @click.option("--architecture", help="default, paper, slides or graphsage. [default: default, or that of --start-from]")
 @click.option("--balance", is_flag=True, help="Also learn from momentum balance, in the Z(μμ) and dijet events found.")
-@click.option("--supervised", is_flag=True, help="Learn from the neutral particles' truth instead of from the tracks.")
+@click.option("--supervised", is_flag=True, help="Learn from the generator's truth instead of from the tracks.")
 @click.option("--start-from", help="A bundled model's name, or a model file, to go on from.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="The same seed and files give the same model.")
 @click.option("--epochs", type=click.IntRange(1), help="Passes over the events. [default: 8, more for few events]")

@@ -44,7 +44,8 @@ def open_file(source: str) -> Any:
         with reading(source, "it"), Path(source).open("rb") as stream:
             if stream.read(4) != b"root":
                 raise InputError(f"{source}: not a ROOT file. Give a MiniAOD, PFNano, Delphes or simulated .root file.")
-        options = {"handler": uproot.MultithreadedFileSource, "use_threads": False}  # fsspec reads :: as a chain
+        if "::" in source:  # which fsspec, the default, takes for a chain of addresses
+            options = {"handler": uproot.MemmapSource}
     with reading(source, "it"):
         # As a dict, so that a colon in the name is not taken for an object path.
         file = uproot.open({source: None}, **options)

@@ -12,11 +12,16 @@ Method = Callable[[Events], ak.Array]
 
 
 def apply(name: str, method: Method, events: Events, source: str) -> tuple[Array, Array]:
-    """A method's flat weights for jets, and those for MET. An error says which method and which file."""
+    """A method's flat weights for jets, and those for MET."""
+    weights = flat_weights(name, method, events, source)
+    for_met = method.met_tune(events) if hasattr(method, "met_tune") else method
+    return weights, weights if for_met is method else flat_weights(name, for_met, events, source)
+
+
+def flat_weights(name: str, method: Method, events: Events, source: str) -> Array:
+    """An error says which method and which file."""
     try:
-        weights = events.flat_weights(method(events))
-        for_met = method.met_tune(events) if hasattr(method, "met_tune") else method
-        return weights, weights if for_met is method else events.flat_weights(for_met(events))
+        return events.flat_weights(method(events))
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
     except UserError as error:

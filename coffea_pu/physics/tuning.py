@@ -76,7 +76,7 @@ class Once:
 def fill(candidates: Mapping[str, Method], radii: list[float], events: Events, source: str) -> dict[str, Any]:
     """Each candidate's histograms, as the method `""`."""
     if events.flat_truth is None:
-        raise UserError(f"{source}: tuning needs truth, but {events.why_no_truth or 'there is none'}")
+        raise UserError(f"{source}: {events.why_no_truth or 'no generator particles, which tuning needs'}")
     # With nothing beyond the tracker the forward cuts do nothing, so such candidates share their histograms.
     forward = (events.unlabelled & (abs(events.flat.eta) >= events.flat.spread(events.tracker_eta))).any()
     truth, filled, outputs = Truth(events, radii), dict[Any, Any](), {}

@@ -17,7 +17,7 @@ from coffea_pu import formats
 from coffea_pu.errors import UserError
 from coffea_pu.events import Events
 from coffea_pu.formats import friend
-from coffea_pu.methods.calling import Method, apply, devices
+from coffea_pu.methods.calling import Method, devices, flat_weights
 from coffea_pu.methods.names import named_methods
 from coffea_pu.physics.jets import DEFAULT_RADIUS, check_radius, jets
 from coffea_pu.physics.met import met
@@ -50,9 +50,9 @@ class _Columns:
     def of(self, events: Events, first_entry: int, source: str) -> ak.Array:
         columns = {"entry": np.arange(first_entry, first_entry + len(events))}
         for name, method in self.methods.items():
-            weights, met_weights = map(events.flat.jagged, apply(name, method, events, source))
+            weights = events.flat.jagged(flat_weights(name, method, events, source))
             columns |= friend.columns(
-                name, weights, jets(events, weights, self.radius, min_pt=JET_MIN_PT), met(events, met_weights)
+                name, weights, jets(events, weights, self.radius, min_pt=JET_MIN_PT), met(events, weights)
             )
         return ak.Array(columns)
 

@@ -60,11 +60,11 @@ def fit(
     optimiser, history = Optimiser(network, recipe, epochs * steps), list[float]()
     with tqdm(total=epochs * steps, desc="training", unit="step", disable=not progress) as bar:
         for _ in range(epochs):
-            for events in _batches(store, rng.permutation(training), recipe):
+            for events in batches(store, rng.permutation(training), recipe):
                 losses = [loss for objective in objectives if (loss := objective(events, rng)) is not None]
                 optimiser.step(torch.stack(losses).sum() if losses else None)
                 bar.update()
-            history.append(_held_out_loss(objectives[0], _batches(store, held_out, recipe)))
+            history.append(float(held_out_losses(objectives[0], batches(store, held_out, recipe)).mean()))
             if history[-1] <= min(history):
                 best = copy.deepcopy(network.state_dict())
             bar.set_postfix(held_out_loss=f"{history[-1]:.4f}")
@@ -72,14 +72,14 @@ def fit(
     return history
 
 
-def _batches(store: Store, rows: Array, recipe: Recipe) -> Iterator[Events]:
+def batches(store: Store, rows: Array, recipe: Recipe) -> Iterator[Events]:
     return map(store.get, np.array_split(rows, math.ceil(len(rows) / recipe.batch_events)))
 
 
 @torch.no_grad()
-def _held_out_loss(objective: Objective, batches: Iterator[Events]) -> float:
+def held_out_losses(objective: Objective, held_out: Iterator[Events]) -> Array:
     same_masks = np.random.default_rng(0)
-    losses = [float(loss) for events in batches if (loss := objective(events, same_masks)) is not None]
+    losses = [float(loss) for events in held_out if (loss := objective(events, same_masks)) is not None]
     if not losses:
         raise UserError("The events hold too few labelled particles to learn from")
-    return float(np.mean(losses))
+    return np.array(losses)

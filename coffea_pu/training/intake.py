@@ -66,7 +66,7 @@ class Intake:
         truth = events.flat_truth if "flow" in self.objectives else None
         hard_fraction = events.hard_fraction if "origin" in self.objectives else None
         if "flow" in self.objectives and truth is None:
-            raise UserError(f"{source}: supervised training needs truth, but {events.why_no_truth or 'there is none'}")
+            raise UserError(f"{source}: {events.why_no_truth or 'no truth, which supervised training needs'}")
         if "origin" in self.objectives and hard_fraction is None:
             raise UserError(f"{source}: no per-particle truth, which supervised training of this architecture needs")
         found = balanced.find(events)

@@ -1,6 +1,7 @@
 """From files to a model file: any architecture, label-free or supervised."""
 
 import math
+import sys
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import asdict
@@ -21,12 +22,12 @@ from coffea_pu.processor import PerEvent
 from coffea_pu.running.fileset import Files, Input, identity, resolve
 from coffea_pu.running.golden_json import GoldenJson
 from coffea_pu.storage import require_new
-from coffea_pu.training import objectives
-from coffea_pu.training.fit import fit
+from coffea_pu.training import objectives, verdict
+from coffea_pu.training.fit import batches, fit, held_out_losses
 from coffea_pu.training.intake import Intake
 from coffea_pu.training.recipe import Recipe
 from coffea_pu.training.store import Store
-from coffea_pu.training.validation import validate
+from coffea_pu.training.validation import kept_the_start, validate
 
 HELD_OUT_SHARE, MAX_HELD_OUT = 0.1, 2000
 MIN_BALANCED = 20
@@ -59,7 +60,8 @@ def train(
         architecture: `"default"`, `"paper"`, `"slides"`, `"graphsage"`, or one that you registered.
         supervised: Learn from truth. Otherwise no generator particle's momentum and no generator weight is read.
         balance: Also learn from the momentum balance of Z(μμ) and dijet events.
-        start_from: A bundled model's name or a model file to go on from.
+        start_from: A bundled model's name or a model file to go on from. If the result is not better on the held-out
+            events, the file holds the starting weights, and `about["training"]["not_better"]` says why.
         seed: On one kind of CPU, the same seed and files give the same model.
         epochs: Passes over the events: by default 8, and more for few events.
         validation: The files or events that choose the checkpoint; by default a tenth of the events.
@@ -103,6 +105,7 @@ def train(
             raise UserError(f"Too few events are left to train and validate on.{counts}")
         epochs = epochs or int(np.clip(8000 // len(training), 8, 40))
         losses = [objectives.OBJECTIVES[name](network, recipe) for name in recipe.objectives]
+        before = held_out_losses(losses[0], batches(store, held_out, recipe)) if start else np.empty(0)
         history = fit(network, losses, recipe, store, training, held_out, epochs, rng, progress)
         about = {
             "supervised": supervised,
@@ -116,8 +119,19 @@ def train(
             "held_out_events": len(held_out),
             "held_out_loss": history,
         }
-        checks = validate(GNN(Model.of(network, layout, about), device), store, held_out)
+        methods = {"network": GNN(Model.of(network, layout, about), device)}
+        if start is not None:
+            methods["start"] = GNN(Model.of(start.network(), layout, {}), device)
+            if recipe.objectives[0] == "decays":
+                reason = verdict.by_balance(methods["network"], methods["start"], batches(store, held_out, recipe))
+            else:
+                reason = verdict.by_loss(held_out_losses(losses[0], batches(store, held_out, recipe)), before)
+            about["not_better"] = reason
+            network = start.network() if reason else network
+        checks = validate(methods, store, held_out)
     Model.of(network, layout, about | {"validation": checks}).save(output)
+    if progress and about.get("not_better"):
+        print(kept_the_start(about), file=sys.stderr)
     return GNN(Path(output))
 
 

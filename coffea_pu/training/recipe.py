@@ -37,9 +37,9 @@ class Recipe:
     jet_pt: tuple[float, float] = (0.05, 0.08)
     jet_mass: tuple[float, float] = (0.05, 0.18)
     """flow: the weight of each jet term, and the relative error at which it starts to level off."""
-    lost_jets: tuple[float, float, float] = (0.05, 1.1, 0.7)
+    lost_jets: tuple[float, float, float] = (0.05, 0.95, 0.7)
     """flow: the weights, for central and forward jets, of the term for a true jet with a response below the third."""
-    sparsity: float = 0.03
+    sparsity: float = 0.6
     """flow: the cost of giving every particle a weight above zero."""
 
     @classmethod

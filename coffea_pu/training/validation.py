@@ -25,9 +25,9 @@ _BATCH_EVENTS = 50
 _CALIBRATION_EDGES = (0.0, 0.02, 0.1, 0.3, 0.6, 0.9, 1.0)
 
 
-def validate(network: Method, store: Store, held_out: Array) -> dict[str, dict[str, Any]]:
+def validate(networks: Mapping[str, Method], store: Store, held_out: Array) -> dict[str, dict[str, Any]]:
     """Beside PUPPI: AUC and calibration on masked tracks, and the MET width and Z recoil in balanced events."""
-    methods: dict[str, Method] = {"network": network, "PUPPI": Puppi(), "PUPPI, no cuts": Puppi(cuts=False)}
+    methods: dict[str, Method] = {**networks, "PUPPI": Puppi(), "PUPPI, no cuts": Puppi(cuts=False)}
     return {name: _validate(method, store, held_out) for name, method in methods.items()}
 
 
@@ -75,6 +75,10 @@ def _validate(method: Method, store: Store, held_out: Array) -> dict[str, Any]:
     return found
 
 
+def kept_the_start(training: Mapping[str, Any]) -> str:
+    return f"The new network is not better: {training['not_better']}. The model file holds the starting weights."
+
+
 def describe(training: Mapping[str, Any]) -> str:
     """A model's cutflow and validation as tables."""
     validation = training["validation"]
@@ -101,4 +105,5 @@ def describe(training: Mapping[str, Any]) -> str:
         rows.append(
             [f"Mean weight / LV share, weights {edges[0]:g}–{edges[1]:g}", *("".join(cell) or "–" for cell in cells)]
         )
-    return "\n".join(f"{title:<46}" + "".join(f"{cell:>22}" for cell in cells) for title, *cells in rows)
+    lines = [f"{title:<46}" + "".join(f"{cell:>22}" for cell in cells) for title, *cells in rows]
+    return "\n".join([*lines, "", kept_the_start(training)] if training.get("not_better") else lines)

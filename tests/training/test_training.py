@@ -16,7 +16,7 @@ from coffea_pu.methods.gnn import network_inputs
 from coffea_pu.nn.architectures import ARCHITECTURES, build
 from coffea_pu.nn.architectures.cascade import Stages
 from coffea_pu.nn.model_file import Model
-from coffea_pu.training import balanced, decays, masking
+from coffea_pu.training import balanced, decays, masking, verdict
 from coffea_pu.training.balance import negative_log_likelihood
 from coffea_pu.training.flow import Flow
 from coffea_pu.training.recipe import Recipe
@@ -130,10 +130,45 @@ def test_fine_tuning_takes_a_golden_json_and_a_selection_and_validates_without_t
     about = gnn.about["training"]
     assert [about["cutflow"][cut] for cut in ("all", "golden JSON", "selection")] == [70, 61, 55]
     assert about["started_from"]["sha256"] == Model.load("default").sha256
-    assert 0 < np.abs(flat(gnn(EVENTS)) - flat(pu.GNN()(EVENTS))).mean() < 0.01
+    assert np.array_equal(flat(gnn(EVENTS)), flat(pu.GNN()(EVENTS)))  # so few events show no gain
+    assert "The model file holds the starting weights" in describe(about)
+    assert about["validation"]["network"] != about["validation"]["start"]
     assert about["validation"]["network"]["track_auc"] > about["validation"]["PUPPI"]["track_auc"]
     assert 0 < about["validation"]["network"]["met_width"] < 20
     assert "dijet: back to back" in describe(about)
+
+
+@pytest.mark.parametrize("architecture", ["default", "paper"])
+def test_a_fine_tuned_network_that_is_better_is_the_one_written(dijets, tmp_path, monkeypatch, architecture):
+    torch.manual_seed(0)
+    Model.of(build(ARCHITECTURES[architecture]), ARCHITECTURES[architecture], {}).save(tmp_path / "untrained")
+    monkeypatch.setattr(Recipe, "of", lambda objectives, fine_tuning, of=Recipe.of: of(objectives, False))
+    held_out = pu.simulate(tmp_path / "z.root", "zmumu", 100, 60, pool_size=300, progress=False)
+    gnn = train(
+        make_events("hbb", 100, 60), tmp_path / "m", start_from=tmp_path / "untrained", validation=held_out, epochs=4
+    )
+    assert gnn.about["training"]["not_better"] is None
+    assert not np.array_equal(flat(gnn(EVENTS)), flat(pu.GNN(tmp_path / "untrained")(EVENTS)))
+
+
+def test_a_better_balance_counts_only_if_the_scale_holds_or_a_z_supports_its_change():
+    rng = np.random.default_rng(0)
+
+    def events(z):
+        recoil = [(100, 0, np.pi, UNLABELLED)]
+        other_side = [(100, 0, 0, LV if z else UNLABELLED)]
+        found = by_hand(*([*other_side, *recoil, (10, 3, rng.uniform(-3, 3), UNLABELLED)] for _ in range(60)))
+        roles = np.tile([balanced.Z_MUON if z else 1, 1, 1], 60)
+        return [replace(found, flat=found.flat.with_columns(**{balanced.ROLE: roles}))]
+
+    def method(jets, pileup):
+        return lambda events: ak.where(events.particles.eta < 1, jets, pileup)
+
+    assert verdict.by_balance(method(0.9, 0), method(0.9, 0.3), events(False)) is None
+    assert "gain in the imbalance" in verdict.by_balance(method(0.9, 0.3), method(0.9, 0), events(False))
+    assert "scale by +10.9%" in verdict.by_balance(method(1.0, 0), method(0.9, 0.3), events(False))
+    assert verdict.by_balance(method(0.99, 0), method(0.9, 1.0), events(True)) is None
+    assert "scale by -1" in verdict.by_balance(method(0.8, 0), method(0.9, 1.0), events(True))
 
 
 def test_training_refuses_what_it_cannot_do(sample, tmp_path):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from workflows.benchmarks import calls, commands, delphes
+from workflows.benchmarks import calls, commands, delphes, miniaod
 from workflows.benchmarks.inputs import Inputs
 from workflows.delphes.simulate import Delphes
 
@@ -15,6 +15,7 @@ PARTS = {
         calls.methods,
         calls.runner,
         delphes.delphes,
+        miniaod.miniaod,
         commands.commands,
         commands.scaling,
         commands.training,
@@ -29,9 +30,9 @@ PARTS = {
     "-o", "--output", type=click.Path(path_type=Path), default="build/benchmarks", help="For the input files."
 )
 @click.option("--delphes", "home", type=click.Path(exists=True, path_type=Path), help="A Delphes installation.")
-@click.option("--pfnano", type=click.Path(exists=True, path_type=Path), help="A real PFNano file.")
-def main(parts: tuple[str, ...], output: Path, home: Path | None, pfnano: Path | None) -> None:
-    inputs = Inputs(output, Delphes(home) if home else None, pfnano)
+@click.option("--data", type=click.Path(exists=True, path_type=Path), help="The folder of real input files.")
+def main(parts: tuple[str, ...], output: Path, home: Path | None, data: Path | None) -> None:
+    inputs = Inputs(output, Delphes(home) if home else None, data)
     click.echo(f"{platform.machine()}, Python {platform.python_version()}\n")
     for name in parts or PARTS:
         for text in PARTS[name](inputs):

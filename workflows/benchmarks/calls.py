@@ -14,7 +14,7 @@ import coffea_pu as pu
 from coffea_pu.methods.names import named_methods
 from coffea_pu.nn.model_file import Model
 from workflows.benchmarks import plain_pyg
-from workflows.benchmarks.inputs import Inputs
+from workflows.benchmarks.inputs import COLLISIONS, Inputs
 from workflows.benchmarks.timing import best_of
 from workflows.markdown import table
 
@@ -60,7 +60,7 @@ def methods(inputs: Inputs) -> Iterator[str]:
     cases = {f"Pileup {pileup}": pu.read(inputs.simulated(pileup, 500)) for pileup in (20, 80, 140, 200)}
     cases["Pileup 80, 10 events"] = cases["Pileup 80"][:10]
     cases["Pileup 80, top pairs"] = pu.read(inputs.simulated(80, 500, "ttbar"))
-    cases |= {name: pu.read(path) for name, path in inputs.others().items()}
+    cases |= {name: pu.read(path, 0, 500) for name, path in inputs.others().items()}
     times = {name: per_event(events) for name, events in cases.items()}
     for name, events in {"Pileup 800, 10 events": pu.read(inputs.simulated(800, 10))}.items():
         cases[name], times[name] = events, per_event(events, with_pyg=False)
@@ -76,14 +76,18 @@ def methods(inputs: Inputs) -> Iterator[str]:
 def runner(inputs: Inputs) -> Iterator[str]:
     """The whole job: reading, the network and PUPPI, jets for both and for the truth, MET and the histograms."""
     job, rows = pu.PileupProcessor({"gnn": pu.GNN(device="cpu"), "puppi": pu.Puppi()}), []
-    run = processor.Runner(processor.IterativeExecutor(status=False), schema=BaseSchema, chunksize=500)
     cases = {
         f"Pileup {pileup}, {count:,} events": inputs.simulated(pileup, count)
         for pileup, count in [(80, 10), (20, 500), (80, 10_000), (200, 500)]
     }
     for name, path in (cases | inputs.others()).items():
         tree = "Delphes" if name.startswith("Delphes") else "Events"
-        call, events = partial(run, {"": [str(path)]}, job, treename=tree), pu.read(path, 0, 500)
+        schema, options = (
+            (pu.MiniAODSchema, pu.MiniAODSchema.iteritems_options) if name == COLLISIONS else (BaseSchema, {})
+        )
+        run = processor.Runner(processor.IterativeExecutor(status=False), schema=schema, chunksize=500)
+        call = partial(run, {"": [str(path)]}, job, treename=tree, iteritems_options=options)
+        events = pu.read(path, 0, 500)
         count = call()["cutflow"][""]["all"] if "10,000" not in name else 10_000
         seconds = best_of({"job": call, "unit": unit(events)}, 2)
         per_event, one = seconds["job"] / count, seconds["unit"] / len(events)

@@ -13,9 +13,9 @@ from workflows.benchmarks.timing import best_of
 from workflows.markdown import table
 
 _READ = [
-    *(f"EFlowTrack.{leaf}" for leaf in ("PT", "Eta", "Phi", "Mass", "Charge", "PID", "IsRecoPU")),
+    *(f"EFlowTrack.{leaf}" for leaf in ("PT", "Eta", "Phi", "Mass", "Charge", "PID", "IsRecoPU", "Zd")),
     *(f"{name}.{leaf}" for name in ("EFlowPhoton", "EFlowNeutralHadron") for leaf in ("ET", "Eta", "Phi")),
-    *("Vertex.Z", "Event.Weight"),
+    *("Vertex.Z", "Vertex.Index", "Event.Weight"),
 ]
 _EVENTS, _COPIES = 50, 10
 _REGIONS = {  # the CMS tune's three

@@ -12,13 +12,16 @@ from workflows.collisions import Cache
 from workflows.delphes.simulate import Delphes
 
 _COLLISIONS, _POOL = 500, 4000
+COLLISIONS = "CMS collisions, MiniAOD"
+_REAL = {COLLISIONS: "miniaod_2015_singlemuon.root", "CMS PFNano": "pfnano.root"}
 
 
 @dataclass(frozen=True)
 class Inputs:
     folder: Path
     delphes: Delphes | None
-    pfnano: Path | None
+    data: Path | None
+    """The folder of real input files."""
 
     def simulated(self, pileup: int, events: int, process: str = "znunu") -> Path:
         """Hard collisions repeat under fresh pileup, which does no harm to a timing."""
@@ -42,7 +45,7 @@ class Inputs:
 
     def others(self) -> dict[str, Path]:
         """Detector-level input, as far as it is at hand."""
-        found = {} if self.pfnano is None else {"CMS PFNano": self.pfnano}
+        found = {} if self.data is None else {name: self.data / file for name, file in _REAL.items()}
         if self.delphes is not None:
             [found["Delphes, pileup 60"]] = self.delphes.sample(
                 self.folder, "znunu", 500, 60, self.delphes_pool(), "benchmark"

@@ -29,7 +29,7 @@ HARD = {
     "znunu": 4000,
     "ztautau": 1000,
 }
-POOL, STEPS = 30_000, 24_000
+POOL, STEPS = 30_000, 22_000
 RECIPE = Recipe(("flow",), batch_events=12, learning_rate=0.004, muon_rate=0.012)
 
 

@@ -1,4 +1,4 @@
-"""Our figures beside the published ones, method are in brackets."""
+"""Our scores beside the published ones, which are in brackets."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -46,7 +46,7 @@ def transfer(results: pu.Results) -> str:
 
 
 def models(scores: Scores) -> str:
-    """The slides' table, with the paper's network and the note baselines added."""
+    """The slides' table, with the paper's network and the other baselines added."""
     keys = ["auc", *(f"{name}_{figure}" for name in OBSERVABLES for figure in ("bias", "resolution"))]
     rows = []
     for name, found in scores.items():
