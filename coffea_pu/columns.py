@@ -13,8 +13,8 @@ from coffea_pu.labels import UNLABELLED
 CORE = ("pt", "eta", "phi", "mass", "charge", "pdgId", "label")
 """The fields that every particle has."""
 
-VERSION_1_LABEL = "_version_1_label"
-"""The labels that a version 1 network is given, where they differ from the record's. `particles` does not show it."""
+VERSION_1_LABEL = "labelV1"
+"""The labels that a version 1 network is given, on the inputs where they differ from the record's."""
 
 
 @dataclass(frozen=True)

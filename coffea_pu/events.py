@@ -209,10 +209,6 @@ class Events:
             self._memo[key] = compute()
         return self._memo[key]
 
-    def remembered(self, key: Hashable) -> Any:
-        """What `memo` has computed under this key, or None."""
-        return self._memo.get(key)
-
     def masked(self, tracks: Array) -> Events:
         """The same events with these tracks turned into neutral hadrons, so that no column tells their vertex."""
         flat = replace(

@@ -12,7 +12,6 @@ import numpy as np
 import vector.backends.awkward
 from numpy.typing import NDArray
 
-from coffea_pu.columns import VERSION_1_LABEL
 from coffea_pu.errors import InputError
 
 Array = NDArray[Any]
@@ -25,6 +24,7 @@ INVISIBLE = (12, 14, 16, 18, 39, 51, 52, 53, 1000022, 1000039)
 
 PHOTON, NEUTRAL_HADRON = 22, 130
 FIELDS = ("pt", "eta", "phi", "mass", "charge", "pdgId")
+_COORDINATES = {"x", "y", "z", "t", "rho", "theta", "tau", "px", "py", "pz", "E", "e", "energy", "M", "m"}
 _GEV_LIMIT = 1e12  # far above any real pT or mass, and its square still fits a float32
 ETA_LIMIT = 20.0  # beyond the beam's rapidity, so no particle with any pT
 
@@ -131,8 +131,8 @@ class Particles:
         return ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(self.offsets), ak.contents.NumpyArray(values)))
 
     def vectors(self, **extra: Array) -> ak.Array:
-        """Jagged four-vectors with `vector`'s behaviours."""
-        shown = {name: values for name, values in self.columns.items() if name != VERSION_1_LABEL}
+        """Jagged four-vectors with `vector`'s behaviours. A further column named as another coordinate gains a `_`."""
+        shown = {name + "_" * (name in _COORDINATES): values for name, values in self.columns.items()}
         return momenta(shown | extra, self.offsets)
 
     def take(self, index: Array | slice, offsets: Array) -> Particles:

@@ -58,6 +58,15 @@ def test_from_arrays_keeps_every_further_field_but_the_truth():
     assert (events.particles.hits[1].to_list(), events.particles["name"][1].to_list()) == ([[1, 2], []], ["a", "b"])
 
 
+def test_a_further_field_may_be_named_as_a_coordinate_or_belong_to_another_collection():
+    core = {"pt": [[1.0, 2]], "eta": [[0.0, 0]], "phi": [[0.0, 1]], "charge": [[0, 1]], "label": [[2, 1]]}
+    particles = pu.from_arrays(
+        ak.Array(core | {"energy": [[7.0, 8]], "z": [[3.0, 4]], "jet_pt": [[9.0] * 3]})
+    ).particles
+    assert particles.fields[6:] == ["energy_", "z_", "label"]
+    assert (particles.energy.to_list(), particles.energy_.to_list()) == ([[1, 2]], [[7, 8]])
+
+
 def test_a_name_is_not_given_a_second_meaning():
     with pytest.raises(pu.UserError, match="already defined"):
         pu.extend.register_column("dz", masked=None)

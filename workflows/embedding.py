@@ -74,7 +74,7 @@ def report(path: Path, entries: str, methods: Mapping[str, Any]) -> str:
     events, reference = embed(
         pu.read(path)[{"even": slice(0, None, 2), "odd": slice(1, None, 2)}.get(entries, slice(None))]
     )
-    rivals = {
+    rivals: dict[str, Any] = {
         RIVAL: pu.Puppi(),
         "PUPPI, its jet tune for the recoil too": lambda events: pu.Puppi()(events),
         "PUPPI, tune v11": pu.Puppi.cms_v11(),

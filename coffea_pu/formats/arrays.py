@@ -27,7 +27,8 @@ def from_arrays(
     Args:
         particles: Has the fields `pt`, `eta`, `phi`, `charge` and `label` (`PU` or `LV` for a track that was used in
             a vertex's fit, and otherwise `UNLABELLED`); optionally `mass`, `pdgId`, `dz` (cm from the leading vertex,
-            NaN where not measured) and the truth `hardFraction`. Every further field is kept.
+            NaN where not measured) and the truth `hardFraction`. Every further field is kept. The methods take
+            those that the readers give, such as `fromPV` and `puppiWeight`, to mean what they mean there.
         truth: The generator particles of the leading vertex, with `pt`, `eta`, `phi` and optionally `mass`, `pdgId`.
         n_vertices: The reconstructed vertices; by default estimated from the pileup tracks.
         weight: The event weight; by default 1.
@@ -41,7 +42,7 @@ def from_arrays(
     """
     flat = _particles(particles, "particles", ("charge", "label"))
     label = _column(particles, "label")
-    further = [name for name in particles.fields if name not in (*CORE, "hardFraction")]
+    further = [name for name in particles.fields if name not in (*CORE, "hardFraction") and _fits(particles, name)]
     flat = flat.with_columns(**{name: _further(particles, name) for name in further})
     if not np.isin(label[flat.charge != 0], (PU, LV, UNLABELLED)).all():
         raise InputError("particles: a track's label must be 0 (pileup), 1 (leading vertex) or 2 (unknown)")
@@ -65,6 +66,11 @@ def from_arrays(
 
 def _column(array: ak.Array, field: str) -> Array:
     return ak.flatten(array[field]).to_numpy()
+
+
+def _fits(particles: ak.Array, name: str) -> bool:
+    """False for another collection in the same record, such as jets."""
+    return particles[name].ndim == 1 or ak.array_equal(ak.num(particles[name]), ak.num(particles["pt"]))
 
 
 def _further(particles: ak.Array, name: str) -> Any:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from coffea_pu.labels import LV, PU, UNLABELLED
+from coffea_pu.labels import PU, UNLABELLED
 from coffea_pu.particles import Array, Particles, is_lepton
 
 USED_IN_FIT = 6
@@ -35,7 +35,7 @@ def of_tracks(particles: Particles, values: Array) -> Array:
 def version_1_labels(particles: Particles) -> Array:
     """From `fromPV`, with the loose tracks resolved as CMSSW's PuppiProducer does."""
     from_pv = particles.further["fromPV"]
-    label = np.where(from_pv == 0, np.int8(PU), np.int8(LV))
+    label = labels(particles.charge != 0, from_pv != 0)
     loose = np.flatnonzero(((from_pv == 1) | (from_pv == 2)) & (particles.pt <= 20))
     resolved = by_dz(particles.further["dz"][loose], 0.3) if "dz" in particles.further else UNLABELLED
     label[loose] = np.where(np.abs(particles.eta[loose]) > 2.4, resolved, UNLABELLED)

@@ -76,9 +76,9 @@ def _of_particles(events: Events) -> Signs:
     live = flat.pt > 0
     tracks, neutrals = flat.total(live & (flat.charge != 0)), flat.total(live & (flat.charge == 0))
     crowded = events.n_vertices >= _MANY_VERTICES
-    if "n_vertices" in events.estimated:  # from the pileup tracks, which may be what is missing
-        crowded |= (neutrals > 400) & (neutrals > 3 * tracks)
-    telling = crowded & (flat.total(live & (flat.pt < _SOFT_PT)) >= 10)
+    uncounted = "n_vertices" in events.estimated  # and so taken from the pileup tracks, which may be what is missing
+    crowded |= uncounted & (neutrals > 400) & (neutrals > 3 * tracks)
+    soft = flat.total(live & (flat.pt < _SOFT_PT)) >= 10
     dropped = flat.total(live & ~(flat.further.get("puppiWeight", np.float32(0)) > 0))
     no_pileup = flat.total(events.label == PU) < 0.1 * np.maximum(events.n_vertices, _MANY_VERTICES)
     # With all candidates, even TeV dijets have under half of them in jets.
@@ -87,15 +87,15 @@ def _of_particles(events: Events) -> Signs:
         "holds only jet constituents, by their links to jets": (flat.counts >= 10, linked),
         "holds only tracks": (tracks + neutrals >= 20, neutrals == 0),
         "holds no tracks": (tracks + neutrals >= 20, tracks == 0),
-        "holds only particles with a PUPPI weight above 0": (telling, dropped == 0),
-        "holds no pileup tracks, though its events have pileup": (telling, no_pileup),
-        "holds only jet constituents": _patchy(events, crowded),
+        "holds only particles with a PUPPI weight above 0": (soft & (crowded | uncounted), dropped == 0),
+        "holds only jet constituents": _patchy(events, crowded | uncounted, np.where(crowded, 0.75, 0.55)),
+        "holds no pileup tracks, though its events have pileup": (soft & crowded, no_pileup),
     }
     return {fault: (could, could & does) for fault, (could, does) in signs.items()}
 
 
-def _patchy(events: Events, crowded: Array) -> tuple[Array, Array]:
-    """Soft pileup lies everywhere, so it fills about as many cells as points thrown at random would."""
+def _patchy(events: Events, telling: Array, share: Array) -> tuple[Array, Array]:
+    """Soft pileup fills about as many cells as points thrown at random would, and an underlying event over half."""
     flat, (columns, rows) = events.flat, _CELLS
     soft = (events.label != LV) & (flat.pt > 0) & (flat.pt < _SOFT_PT) & (np.abs(flat.eta) < _CENTRAL)
     ranges = [(0, max(len(events), 1)), (-_CENTRAL, _CENTRAL), (-np.pi, np.pi)]
@@ -103,7 +103,7 @@ def _patchy(events: Events, crowded: Array) -> tuple[Array, Array]:
     cells = np.histogramdd(points, (ranges[0][1], columns, rows), ranges)[0][: len(events)]
     count = cells.sum(axis=(1, 2))
     expected = columns * rows * -np.expm1(-count / (columns * rows))
-    return crowded & (count >= 15), np.count_nonzero(cells, axis=(1, 2)) < 0.75 * expected
+    return telling & (count >= 15), np.count_nonzero(cells, axis=(1, 2)) < share * expected
 
 
 def _of_truth(events: Events) -> Signs:

@@ -19,8 +19,9 @@ CARD_LINES = """\
   add Branch HCal/eflowNeutralHadrons EFlowNeutralHadron Tower"""
 _WEIGHT = "Event.Weight"
 _COLLECTIONS = ("EFlowTrack", "EFlowPhoton", "EFlowNeutralHadron", "ParticleFlowCandidate", "Particle")
-_LEAVES = "PT ET Eta Phi Mass Charge PID Status IsPU IsRecoPU Z Zd fUniqueID Particle Particles"
+_LEAVES = "PT ET Eta Phi Mass Charge PID Status IsPU IsRecoPU Z Zd DZ fUniqueID Particle Particles"
 _TOWERS = {"EFlowPhoton": PHOTON, "EFlowNeutralHadron": NEUTRAL_HADRON}
+_SMEARING = 0.5  # mm: the reach of a vertex, where the card smears z
 _VERTEX_RESOLUTION = 0.1  # mm: ZVertexResolution of the stock pileup cards
 
 
@@ -50,9 +51,9 @@ def _read(columns: Columns, truth: bool, **acceptance: float | None) -> Events:
         parts.append(columns.particles(branches, mass=0.0, charge=0, pdgId=pdg_id))
     joined = _Joined(parts)
     particles = joined.particles(columns)
-    label, label_source = _track_labels(columns, tracks, parts[0])
-    if (dz := _dz(columns, tracks, parts[0])) is not None:
-        particles = particles.with_columns(dz=joined.of_first(dz, np.nan))
+    if (z := _z(columns, tracks)) is not None:
+        particles = particles.with_columns(dz=joined.of_first(_dz(columns, parts[0], z), np.nan))
+    label, label_source = _track_labels(columns, tracks, parts[0], z)
 
     def hard_fraction() -> Array | None:
         if not (truth and f"{tracks}.IsPU" in columns and "Particle.fUniqueID" in columns):
@@ -116,39 +117,56 @@ def _candidates(columns: Columns, name: str) -> Particles:
 
 def _leading_z(columns: Columns) -> Array:
     """The hard collision's z in mm. Vertices are sorted by Σ pT², so it need not come first, but its index is 0."""
-    z = columns["Vertex.Z"]
-    return ak.fill_none(
-        ak.firsts(z[columns["Vertex.Index"] == 0] if "Vertex.Index" in columns else z), np.nan
-    ).to_numpy()
+    vertices = columns["Vertex.Z"]
+    z, counts = flatten(vertices), ak.num(vertices).to_numpy()
+    first, leading = (np.cumsum(counts) - counts)[counts > 0], np.full(len(counts), np.nan)
+    hard = np.flatnonzero(columns.flat("Vertex.Index") == 0) if "Vertex.Index" in columns else first
+    leading[np.repeat(np.arange(len(counts)), counts)[hard]] = z[hard]
+    return leading
 
 
-def _dz(columns: Columns, name: str, tracks: Particles) -> Array | None:
-    branch = columns.first(f"{name}.Zd", f"{name}.Z")  # at the closest approach to the beam, or where it was made
-    if branch is None or "Vertex.Z" not in columns:
-        return None
-    dz = (columns.flat(branch) - tracks.spread(_leading_z(columns))) / 10
+def _z(columns: Columns, name: str) -> Array | None:
+    """The tracks' z at their closest approach to the beam, or else where they start; None if there are no vertices."""
+    branch = columns.first(f"{name}.DZ", f"{name}.Zd", f"{name}.Z")
+    return columns.flat(branch) if branch and "Vertex.Z" in columns else None
+
+
+def _dz(columns: Columns, tracks: Particles, z: Array) -> Array:
+    dz = (z - tracks.spread(_leading_z(columns))) / 10
     return np.where(tracks.charge != 0, dz, np.nan).astype(np.float32)
 
 
-def _track_labels(columns: Columns, name: str, tracks: Particles) -> tuple[Array, str]:
+def _at_vertices(columns: Columns, tracks: Particles, z: Array) -> Array:
+    """A prompt track starts exactly at its vertex, unless the card smears it. The others are loose."""
+    # In these keys events lie 100 m apart, and the outermost stand for no vertex.
+    vertices = flatten(ak.values_astype(columns["Vertex.Z"], "f8") + 1e5 * np.arange(len(tracks)))
+    vertices, keys = np.sort(np.append(vertices, [-np.inf, np.inf])), z + 1e5 * tracks.event
+    above = np.searchsorted(vertices, keys).clip(1, len(vertices) - 1)
+    nearest = np.minimum(vertices[above] - keys, keys - vertices[above - 1])
+    live = (tracks.charge != 0) & (tracks.pt > 0)
+    smeared = tracks.total((nearest == 0) & live) < tracks.total(live) / 2
+    reach, to_leading = tracks.spread(smeared * _SMEARING), np.abs(z - tracks.spread(_leading_z(columns)))
+    cases = [to_leading < np.maximum(reach, _VERTEX_RESOLUTION), nearest <= reach]
+    return np.select(cases, [LV, PU], UNLABELLED).astype(np.int8)
+
+
+def _track_labels(columns: Columns, name: str, tracks: Particles, z: Array | None) -> tuple[Array, str]:
     if f"{name}.IsRecoPU" in columns:
         return (columns.flat(f"{name}.IsRecoPU") == 0).astype(np.int8), f"{name}.IsRecoPU"
     # What TrackPileUpSubtractor does: it keeps every track of the hard collision, and those that start beside it.
     label, hard, whole = np.full(len(tracks.pt), UNLABELLED, np.int8), *delphes_truth.hard_tracks(columns, name, tracks)
-    if "Vertex.Z" in columns and f"{name}.Z" in columns:
-        z, vertices = columns.flat(f"{name}.Z"), columns["Vertex.Z"]
-        # A prompt track starts exactly at its vertex. Events lie 100 m apart in these keys.
-        keys = flatten(ak.values_astype(vertices, "f8") + 1e5 * np.arange(len(tracks)))
-        label[np.isin(z + 1e5 * tracks.event, keys)] = PU
-        label[np.abs(z - tracks.spread(_leading_z(columns))) < _VERTEX_RESOLUTION] = LV
+    if z is not None:
+        label = _at_vertices(columns, tracks, z)
     elif hard is None or (len(tracks) >= 3 and not whole.any()):
         raise InputError(
             f"{columns.source}: nothing tells the tracks' vertices. Use Delphes 3.5.1 or later, or add to the card's "
             "TreeWriter module:\n  add Branch PileUpMerger/vertices Vertex Vertex"
         )
     if hard is None or not whole.any():
-        return label, f"{name}.Z at a vertex"
-    label = np.where(tracks.spread(whole), hard | (label == LV), label).astype(np.int8)
+        return label, f"{name}'s z at a vertex"
+    if z is not None and f"{name}.Z" in columns:
+        hard |= np.abs(columns.flat(f"{name}.Z") - tracks.spread(_leading_z(columns))) < _VERTEX_RESOLUTION
+    label = np.where(tracks.spread(whole), hard, label).astype(np.int8)
     return label, f"{name}'s references to the hard collision, which emulate the vertexing"
 
 

@@ -113,6 +113,8 @@ def _pf_candidates(columns: Columns, simulated: bool) -> tuple[Particles, Array,
         further[VERSION_1_LABEL] = _by_stored_weight(further["puppiWeight"])
     elif "dz" in further:
         further[VERSION_1_LABEL] = cms.by_dz(further["dz"], _DZ_LIMIT)
+    if VERSION_1_LABEL in further:
+        further[VERSION_1_LABEL][particles.charge == 0] = UNLABELLED
     if links := [name for name in _JET_LINKS if name in columns]:
         particles = particles.with_columns(inJet=_linked(columns, particles, links))
     return particles.with_columns(**further), label, label_source

@@ -14,8 +14,13 @@ Method = Callable[[Events], ak.Array]
 def apply(name: str, method: Method, events: Events, source: str) -> tuple[Array, Array]:
     """A method's flat weights for jets, and those for MET."""
     weights = flat_weights(name, method, events, source)
-    for_met = method.met_tune(events) if hasattr(method, "met_tune") else method
-    return weights, weights if for_met is method else flat_weights(name, for_met, events, source)
+    for_met = met_tune(method, events)
+    return weights, weights if for_met == method else flat_weights(name, for_met, events, source)
+
+
+def met_tune(method: Method, events: Events) -> Method:
+    """The method that gives this one's MET."""
+    return method.met_tune(events) if hasattr(method, "met_tune") else method
 
 
 def flat_weights(name: str, method: Method, events: Events, source: str) -> Array:

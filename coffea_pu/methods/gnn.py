@@ -74,7 +74,9 @@ def network_inputs(events: Events, columns: Sequence[str]) -> Batch:
 
 def _puppi(events: Events) -> Array:
     """From the labels alone, so that no verdict of the stored PUPPI reaches a network."""
-    return events.flat_weights(Puppi(cuts=False)(replace(events, flat=replace(events.flat, further={}))))
+    return events.flat_weights(
+        Puppi(cuts=False, follow_tracker=True)(replace(events, flat=replace(events.flat, further={})))
+    )
 
 
 DERIVED = {"puppi": _puppi}

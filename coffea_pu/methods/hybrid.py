@@ -9,6 +9,7 @@ import numpy as np
 from coffea_pu.errors import UserError
 from coffea_pu.events import Events
 from coffea_pu.formats import as_events
+from coffea_pu.methods.calling import met_tune
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,9 @@ class Hybrid:
     def __post_init__(self) -> None:
         if not 0 <= self.beta <= 1:
             raise UserError(f"beta must lie between 0 and 1, got {self.beta}")
+
+    def met_tune(self, events: Events) -> "Hybrid":
+        return Hybrid(met_tune(self.gnn, events), met_tune(self.puppi, events), self.beta)
 
     def __call__(self, events: Events | ak.Array) -> ak.Array:
         events = as_events(events)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import awkward as ak
 import numpy as np
@@ -51,6 +51,18 @@ class Region:
     rms_scale: float = 1.0
 
 
+class _Side(NamedTuple):
+    """The tracker, or what lies beyond it."""
+
+    regions: dict[int, Region]
+    probes: Array
+    """The reference tracks."""
+    inside: Array
+    """The places, among the unlabelled particles, of those on this side."""
+    probe_sums: Array
+    inside_sums: Array
+
+
 @dataclass(frozen=True)
 class Puppi:
     """PUPPI; with no arguments, CMS's tune v15 for jets.
@@ -70,6 +82,7 @@ class Puppi:
         keep_photons: Give photons above 20 GeV in |η| < 2.5 weight 1.
         protect_from: See `protect_hard`; in GeV.
         tracks: The rules for the tracks that are in no vertex's fit.
+        follow_tracker: Let `central` end with the tracker also where that ends between 2.5 and 3.
 
     Example:
         >>> narrow = pu.Puppi(cone=0.2, central_cut_scale=1.4)
@@ -90,6 +103,7 @@ class Puppi:
     keep_photons: bool = False
     protect_from: float = 20.0
     tracks: TrackRules = TrackRules()  # noqa: RUF009 (frozen)
+    follow_tracker: bool = False
 
     def __post_init__(self) -> None:
         if not 0.01 <= self.cone <= 2 or self.exponent not in (1, 2):
@@ -134,11 +148,11 @@ class Puppi:
     def __call__(self, events: Events | ak.Array) -> ak.Array:
         events = as_events(events)
         flat, leptons = events.flat, is_lepton(events.flat.pdg_id) & (events.flat.pt > 0)
-        # A scan over the cuts shares the expensive part, and the tune for MET shares it in events without leptons.
+        # A scan over the cuts shares the probabilities, and the tune for MET shares the sums over cones.
         bare = replace(self, central_cut_scale=1, forward_cut_scale=1, cuts=False, keep_photons=False)
         ruled = events.memo(self.tracks, lambda: replace(events, label=self.tracks.labels(events)))
         index = np.flatnonzero(ruled.unlabelled)
-        weights, region = ruled.memo(bare, lambda: bare._shared_probabilities(ruled, index, leptons))
+        weights, region = ruled.memo(bare, lambda: self._probabilities(ruled, index, leptons))
         if self.cuts:
             weights = self._cut(weights, region, flat.pt[index], events.n_vertices[flat.event[index]])
         result = (ruled.label == LV).astype(np.float32)
@@ -149,46 +163,44 @@ class Puppi:
             result[is_protected_photon(flat)] = 1
         return flat.jagged(result)
 
-    def _shared_probabilities(self, events: Events, index: Array, leptons: Array) -> tuple[Array, Array]:
-        known = events.remembered(replace(self, keep_leptons=False)) if self.keep_leptons else None
-        differs = events.flat.total(leptons) > 0
-        if known is None or differs.sum() > 0.7 * len(events):
-            return self._probabilities(events, index)
-        weights, some = known[0].copy(), events[differs]
-        weights[differs[events.flat.event[index]]] = self._probabilities(some, np.flatnonzero(some.unlabelled))[0]
-        return weights, known[1]
-
     def _regions(self, eta: Array, tracker_eta: Array) -> Array:
         """Each particle's place in `central + forward`."""
         central, forward = (
             sum((eta >= region.eta_max for region in regions[:-1]), np.int8(0))
             for regions in (self.central, self.forward)
         )
-        edge = np.where(tracker_eta <= _CMS_TRACKERS[1], np.minimum(tracker_eta, _CMS_TRACKERS[0]), tracker_eta)
+        as_in_cms = (tracker_eta <= _CMS_TRACKERS[1]) & (not self.follow_tracker)
+        edge = np.where(as_in_cms, np.minimum(tracker_eta, _CMS_TRACKERS[0]), tracker_eta)
         return np.where(eta < edge, central, forward + np.int8(len(self.central)))
 
-    def _probabilities(self, events: Events, index: Array) -> tuple[Array, Array]:
-        """The χ² weight and the region of each particle in `index`."""
-        flat = events.flat
-        event, abs_eta = flat.event[index], np.abs(flat.eta)
-        region = self._regions(abs_eta[index], events.tracker_eta[event])
-        usable = flat.pt > 0
-        if self.keep_leptons:
-            usable &= ~is_lepton(flat.pdg_id)
-        tracks = np.flatnonzero(usable & (events.label != UNLABELLED) & (abs_eta < _REFERENCE_ETA))
-        weights = np.zeros(len(index))
-        sides = ((0, self.central, usable & (events.label == LV)), (len(self.central), self.forward, usable))
-        for first, regions, sources in sides:
+    def _cone_sums(self, events: Events, index: Array, leptons: Array) -> tuple[Array, list[_Side]]:
+        """The region of each particle in `index`, and the sums inside and beyond the tracker."""
+        flat, live, abs_eta = events.flat, events.flat.pt > 0, np.abs(events.flat.eta)
+        region = self._regions(abs_eta[index], events.tracker_eta[flat.event[index]])
+        tracks = np.flatnonzero((events.label != UNLABELLED) & (abs_eta < _REFERENCE_ETA))
+        sides = []
+        for first, regions, sources in ((0, self.central, events.label == LV), (len(self.central), self.forward, live)):
             inside = np.flatnonzero((region >= first) & (region < first + len(regions)))
-            if not len(inside):
-                continue
-            probes = tracks[flat.pt[tracks] >= min(settings.reference_pt for settings in regions)]
-            of_probes, of_inside = (
-                puppi_shape.alpha(flat, sources, targets, self.cone, self.exponent)
-                for targets in (probes, index[inside])
-            )
-            for number, settings in enumerate(regions, first):
-                hard = np.flatnonzero(flat.pt[probes] >= settings.reference_pt)
+            if len(inside):
+                probes = tracks[flat.pt[tracks] >= min(settings.reference_pt for settings in regions)]
+                of_probes, of_inside = (
+                    puppi_shape.cone_sums(flat, sources, leptons, targets, self.cone, self.exponent)
+                    for targets in (probes, index[inside])
+                )
+                sides.append(_Side(dict(enumerate(regions, first)), probes, inside, of_probes, of_inside))
+        return region, sides
+
+    def _probabilities(self, events: Events, index: Array, leptons: Array) -> tuple[Array, Array]:
+        """The χ² weight and the region of each particle in `index`."""
+        flat, key = events.flat, (self.cone, self.exponent, self.central, self.forward, self.follow_tracker)
+        region, sides = events.memo(key, lambda: self._cone_sums(events, index, leptons))
+        weights, event = np.zeros(len(index)), flat.event[index]
+        for regions, probes, inside, *sums in sides:
+            of_probes, of_inside = (puppi_shape.alpha(each, not self.keep_leptons) for each in sums)
+            for number, settings in regions.items():
+                hard = np.flatnonzero(
+                    (flat.pt[probes] >= settings.reference_pt) & ~(leptons[probes] & self.keep_leptons)
+                )
                 offsets = np.searchsorted(probes[hard], flat.offsets)
                 median, rms = puppi_shape.reference(of_probes[hard], events.label[probes[hard]] == PU, offsets)
                 here = np.flatnonzero(region[inside] == number)

@@ -13,15 +13,21 @@ _MIN_DELTA_R_SQUARED = 1e-4
 _BATCH_EDGES = 200_000
 
 
-def alpha(flat: Particles, sources: Array, targets: Array, cone: float, exponent: int) -> Array:
-    """α = ln Σ (pT / ΔR)^exponent over the `sources` (a mask) around each of the `targets` (sorted indices).
+def alpha(sums: Array, with_leptons: bool) -> Array:
+    """The logarithm of `cone_sums`, or 0 with no neighbour."""
+    total = sums[:, 0] + sums[:, 1] if with_leptons else sums[:, 0]
+    return np.log(np.where(total > 0, total, 1))
 
-    As in CMS, the cone is in (rapidity, φ) and ΔR is in (η, φ). With no neighbour, α is 0.
+
+def cone_sums(flat: Particles, sources: Array, leptons: Array, targets: Array, cone: float, exponent: int) -> Array:
+    """Σ (pT / ΔR)^exponent over the `sources` (a mask) around each of the `targets` (sorted indices).
+
+    As in CMS, the cone is in (rapidity, φ) and ΔR is in (η, φ). The second column has the `leptons`' terms.
     """
     tier = sources.view(np.int8) - np.int8(1)
     bounds = np.searchsorted(targets, flat.offsets)
     wanted = np.diff(bounds)
-    sums = np.zeros(len(targets))
+    sums = np.zeros((len(targets), 2))
     costs = 2000 + wanted * (10 + flat.total(sources) * cone**2 / 16)
     for start, stop in neighbours.batches(costs, _BATCH_EDGES):
         span, wanted_span = slice(flat.offsets[start], flat.offsets[stop]), slice(bounds[start], bounds[stop])
@@ -29,30 +35,23 @@ def alpha(flat: Particles, sources: Array, targets: Array, cone: float, exponent
             local = (targets[wanted_span] - span.start).astype(np.int32)
             event = flat.event[span] - np.int32(start)
             found = neighbours.search(flat.rapidity[span], flat.phi[span], event, tier[span], [cone], local)
-            _add_up(
-                flat.pt[span],
-                flat.eta[span],
-                flat.phi[span],
-                local,
-                found.offsets,
-                found.source,
-                exponent,
-                sums[wanted_span],
-            )
-    return np.log(np.where(sums > 0, sums, 1))
+            kinematics = (flat.pt[span], flat.eta[span], flat.phi[span], leptons[span].view(np.uint8))
+            _add_up(kinematics, local, found.offsets, found.source, exponent, sums[wanted_span])
+    return sums
 
 
 @kernel
 def _add_up(
-    pt: Array, eta: Array, phi: Array, targets: Array, offsets: Array, source: Array, exponent: int, sums: Array
+    kinematics: tuple[Array, ...], targets: Array, offsets: Array, source: Array, exponent: int, sums: Array
 ) -> None:
+    pt, eta, phi, is_lepton = kinematics
     for k, i in enumerate(targets):
         for j in source[offsets[k] : offsets[k + 1]]:
             d_phi = abs(np.float64(phi[j]) - phi[i])
             squared = (np.float64(eta[j]) - eta[i]) ** 2 + min(d_phi, 2 * math.pi - d_phi) ** 2
             if squared >= _MIN_DELTA_R_SQUARED:
                 term = np.float64(pt[j]) ** 2 / squared
-                sums[k] += term if exponent == 2 else math.sqrt(term)
+                sums[k, is_lepton[j]] += term if exponent == 2 else math.sqrt(term)
 
 
 def reference(values: Array, is_pileup: Array, offsets: Array) -> tuple[Array, Array]:

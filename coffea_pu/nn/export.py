@@ -9,10 +9,20 @@ from torch import Tensor, nn
 
 from coffea_pu.columns import COLUMNS
 from coffea_pu.nn import script, version_1
+from coffea_pu.nn.features import FEATURES
 from coffea_pu.nn.graph import Batch
 from coffea_pu.nn.model_file import Model
 from coffea_pu.nn.network import Network
 from coffea_pu.storage import atomic, require_new
+
+
+def _read_the_sign() -> set[str]:
+    """The features for which a track's charge cannot be made up from its species."""
+    return {name for name, feature in FEATURES.items() if "charge" in feature.columns} - {
+        "is_loose",
+        "log_dz",
+        "dz_closeness",
+    }
 
 
 class Standalone(nn.Module):
@@ -22,6 +32,7 @@ class Standalone(nn.Module):
         super().__init__()
         self.network = network
         self.needed = ",".join(network.columns)  # as text, because TorchScript cannot type an empty list
+        self.reads_sign = not set(network.features.names).isdisjoint(_read_the_sign())
         self.optional = [name for name, column in COLUMNS.items() if column.optional]
 
     def forward(
@@ -51,8 +62,8 @@ class Standalone(nn.Module):
         for name, values in zip(["pdgId", "charge", "puppi", "dz"], [pdg_id, charge, puppi, dz]):  # noqa: B905
             if values is not None:
                 given[name] = values
-        if charge is None and pdg_id is not None and "puppi" not in self.needed.split(","):
-            # Only the slides' features read the sign. Leptons, pions, kaons and protons are tracks.
+        if charge is None and pdg_id is not None and not self.reads_sign:
+            # Leptons, pions, kaons and protons are tracks.
             given["charge"] = torch.isin(pdg_id.abs(), torch.tensor([11, 13, 211, 321, 2212], device=pt.device)).int()
         for name in self.needed.split(","):
             if name in given:

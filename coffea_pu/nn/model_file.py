@@ -73,6 +73,11 @@ class Model:
             ) from error
         raise UserError(f"{name}: model format {version} is newer than this coffea-pu. Upgrade it.")
 
+    def with_training(self, training: Mapping[str, Any]) -> "Model":
+        """The same weights in the same format, with another account of their training."""
+        about = json.dumps(self.about | {"training": training})
+        return Model(safetensors.torch.save(safetensors.torch.load(self.data), {_KEY: about}))
+
     def save(self, path: str | Path) -> None:
         with atomic(path) as scratch:
             scratch.write_bytes(self.data)

@@ -127,7 +127,10 @@ def gains(
     hists: Mapping[str, Any], method: str, rival: str, dataset: str | None = None, radius: str | None = None
 ) -> dict[str, Value]:
     """One method's gains in resolution over another, as far as these histograms give them."""
-    found = {}
+    found: dict[str, Value] = {}
+    both = (pick(hists["met"], each, dataset) for each in (method, rival))
+    if not math.isclose(*(0 if met is None else met.sum(flow=True).variance for met in both), rel_tol=1e-9):
+        return found  # they saw different events
     for name in (name for name in PAIRED if f"{name}_groups" in hists):
         ours, theirs = (pick(hists[f"{name}_groups"], each, dataset, radius) for each in (method, rival))
         if ours is not None and theirs is not None:

@@ -9,7 +9,7 @@ import awkward as ak
 
 from coffea_pu.errors import UserError
 from coffea_pu.events import Events
-from coffea_pu.methods.calling import Method, apply
+from coffea_pu.methods.calling import Method, apply, met_tune
 from coffea_pu.methods.puppi import Puppi
 from coffea_pu.physics.histograms import Book, Truth
 from coffea_pu.physics.scores import format_score, of_method, plain
@@ -68,6 +68,9 @@ class Once:
     """A method whose weights are computed once a chunk, however many candidates use them."""
 
     method: Method
+
+    def met_tune(self, events: Events) -> "Once":
+        return events.memo(("its MET tune", id(self.method)), lambda: Once(met_tune(self.method, events)))
 
     def __call__(self, events: Events) -> ak.Array:
         return events.memo(("once", id(self.method)), lambda: self.method(events))

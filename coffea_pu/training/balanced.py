@@ -59,6 +59,8 @@ def find_z(events: Events, leptons: Array) -> Array:
 
 def find(events: Events) -> Balanced:
     """Select Z(μμ) and dijet events. No cut looks at the imbalance itself, which would favour PUPPI's mistakes."""
+    known = {name: values for name, values in events.flat.further.items() if name != "puppiWeight"}
+    events = replace(events, flat=replace(events.flat, further=known))  # no stored verdict may choose the events
     # A hard lepton is often loose, and PUPPI's rules give it to the leading vertex.
     flat, leptons = events.flat, isolated_leptons(replace(events, label=Puppi().tracks.labels(events)))
     n_leptons = np.bincount(flat.event[leptons], minlength=len(events))

@@ -107,7 +107,7 @@ def train(
         losses = [objectives.OBJECTIVES[name](network, recipe) for name in recipe.objectives]
         before = held_out_losses(losses[0], batches(store, held_out, recipe)) if start else np.empty(0)
         history = fit(network, losses, recipe, store, training, held_out, epochs, rng, progress)
-        about = {
+        about: dict[str, Any] = {
             "supervised": supervised,
             "balance": balance,
             "started_from": start and {"sha256": start.sha256, "training": start.about["training"]},
@@ -121,15 +121,15 @@ def train(
         }
         methods = {"network": GNN(Model.of(network, layout, about), device)}
         if start is not None:
-            methods["start"] = GNN(Model.of(start.network(), layout, {}), device)
+            methods["start"] = GNN(start, device)
             if recipe.objectives[0] == "decays":
                 reason = verdict.by_balance(methods["network"], methods["start"], batches(store, held_out, recipe))
             else:
                 reason = verdict.by_loss(held_out_losses(losses[0], batches(store, held_out, recipe)), before)
             about["not_better"] = reason
-            network = start.network() if reason else network
         checks = validate(methods, store, held_out)
-    Model.of(network, layout, about | {"validation": checks}).save(output)
+    kept = methods["start" if about.get("not_better") else "network"]
+    kept.stored.with_training(about | {"validation": checks}).save(output)
     if progress and about.get("not_better"):
         print(kept_the_start(about), file=sys.stderr)
     return GNN(Path(output))

@@ -70,7 +70,9 @@ def test_a_whole_event_with_a_cut_on_pt_runs(columns, tmp_path, cut):
 
 @pytest.mark.parametrize("pileup", [0, 1, 7])
 def test_events_with_little_or_no_pileup_run(tmp_path, pileup):
-    assert len(pu.read(write_events(tmp_path / "z.root", "hbb", 60, pileup))) == 60
+    path = write_events(tmp_path / "z.root", "hbb", 60, pileup)
+    uncounted = write(tmp_path / "bare.root", without(branches(path), "PV_", "Pileup_"))
+    assert len(pu.read(path)) == len(pu.read(uncounted)) == 60
 
 
 def test_a_skim_without_pileup_tracks_is_refused_without_a_vertex_count_too(tmp_path):
@@ -94,7 +96,10 @@ def test_real_jet_constituents_are_refused_without_their_links_and_a_real_cut_ru
         columns = file["Events"].arrays(filter_name=["PFCands_*", "PV_npvsGood"], how=dict)
         members = ak.concatenate([file["Events"][f"{name}_pFCandsIdx"].array() for name in links], axis=1)
     keep = ak.any(ak.local_index(columns["PFCands_pt"])[:, :, None] == members[:, None, :], axis=2)
-    with pytest.raises(pu.InputError, match="need the whole event"):
-        pu.read(write(tmp_path / "jets.root", kept(columns, keep)))
-    for cut in (0.6, 1, 1.5, 1.9, 3):
-        assert len(pu.read(write(tmp_path / "cut.root", kept(columns, columns["PFCands_pt"] > cut)))) == 10
+    for counted in (columns, without(columns, "PV_")):
+        with pytest.raises(pu.InputError, match=r"only (jet constituents|particles with a PUPPI)"):
+            pu.read(write(tmp_path / "jets.root", kept(counted, keep)))
+        with pytest.raises(pu.InputError, match="PUPPI weight above 0"):
+            pu.read(write(tmp_path / "puppi.root", kept(counted, columns["PFCands_puppiWeight"] > 0)))
+        for cut in (0.6, 1, 1.5, 1.9, 3):
+            assert len(pu.read(write(tmp_path / "cut.root", kept(counted, columns["PFCands_pt"] > cut)))) == 10

@@ -94,11 +94,18 @@ def test_the_tracks_references_give_is_reco_pu(real, before_3_5_1, name, lacking
     assert np.all(old.label[new.hard_fraction * (new.label == LV) == 1] == LV)
 
 
+@pytest.mark.parametrize("name", REAL)
+def test_by_the_vertices_alone_most_pileup_is_labelled_and_little_of_the_hard_collision_is(real, before_3_5_1, name):
+    old, new = before_3_5_1(real / name, "Particle.fUniqueID"), pu.read(real / name)
+    assert np.average(old.label == PU, weights=new.flat.pt * (new.label == PU)) > 0.9
+    assert np.average(old.label == PU, weights=new.flat.pt * (new.label == LV)) < 0.05
+
+
 def test_with_a_filtered_particle_branch_the_vertices_label_the_tracks_and_there_is_no_truth(real, before_3_5_1):
     path = real / "delphes_phase2_filtered_truth.root"
     old, new = before_3_5_1(path), pu.read(path)
-    assert (new.label[old.label == LV] == LV).mean() > 0.99  # in the first event, the hard vertex is not the first
-    assert (old.label[new.label == PU] != LV).all()
+    assert (new.label[old.label == LV] == LV).mean() > 0.95  # in the first event, the hard vertex is not the first
+    assert (old.label[new.label == PU] == LV).mean() < 0.002
     assert (new.truth, new.hard_fraction) == (None, None)
     summary = pu.Results(pu.PileupProcessor({"chs": pu.CHS()}).fill(new)).summary
     assert "jet_pt_bias" not in summary["methods"]["chs"]

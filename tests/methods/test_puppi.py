@@ -99,17 +99,17 @@ def test_the_tune_for_met_keeps_photons_and_leptons_and_the_processor_uses_it():
     events = rebuilt(events, stored)
     assert flat(pu.StoredPuppi(for_met=True)(events)).tolist() == [1, 0.5, 0.5, 0.5]
     methods = {"puppi": pu.Puppi(), "its MET": pu.Puppi.cms_no_lepton(), "stored MET": pu.StoredPuppi(for_met=True)}
-    met = pu.PileupProcessor(methods, stored=True).fill(events)["met"]
-    assert met[:, "puppi", :] == met[:, "its MET", :]
+    met = pu.PileupProcessor(methods | {"hybrid": pu.Hybrid(pu.CHS(), pu.Puppi(), 0)}, stored=True).fill(events)["met"]
+    assert met[:, "puppi", :] == met[:, "its MET", :] == met[:, "hybrid", :]
     assert met[:, "stored", :] == met[:, "stored MET", :]
 
 
-def test_the_tune_for_met_is_the_same_after_the_one_for_jets():
-    events = make_events("znunu", 30, 2)
-    assert 0 < ak.count_nonzero(ak.any(abs(abs(events.particles.pdgId) - 12) == 1, axis=1)) < 21
-    alone = flat(pu.Puppi.cms_no_lepton()(events[:]))
-    pu.Puppi()(events)
-    np.testing.assert_allclose(flat(pu.Puppi.cms_no_lepton()(events)), alone, atol=1e-6)
+def test_the_tune_for_met_weighs_the_others_as_if_there_were_no_leptons():
+    events = make_events("hbb", 10, 30)
+    leptons = abs(abs(events.particles.pdgId) - 12) == 1
+    expected = flat(pu.Puppi()(rebuilt(events, events.particles[~leptons])))
+    assert not np.allclose(flat(pu.Puppi()(events)[~leptons]), expected, atol=0.01)
+    np.testing.assert_allclose(flat(pu.Puppi(keep_leptons=True)(events)[~leptons]), expected, atol=1e-6)
 
 
 def test_a_file_without_stored_weights_says_so(events):

@@ -51,6 +51,7 @@ def test_an_export_takes_a_detectors_loose_tracks_and_forward_particles(tmp_path
         exported = torch.jit.load(pu.export(model, tmp_path / "model.pt"))
     for one in particles:
         tensors = {name: torch.tensor(one[name].to_numpy()) for name in ("pt", "eta", "phi", "label", "pdgId", "dz")}
+        tensors["label"] = tensors["label"] if model == "default" else torch.tensor(one.labelV1.to_numpy())
         weights = exported(*list(tensors.values())[:5], dz=tensors["dz"])
         np.testing.assert_allclose(weights, flat(pu.GNN(model)(pu.from_arrays(one[None]))), atol=1e-4)
 

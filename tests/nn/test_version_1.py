@@ -21,3 +21,10 @@ def test_a_version_1_model_gives_its_released_weights_with_each_source_of_labels
     model, labels = case.split("_")
     events = pu.read(write(tmp_path / "d.root", without(branches(V1 / "detector.root"), *DROPPED[labels])))
     np.testing.assert_allclose(flat(pu.GNN(V1 / f"{model}.safetensors")(events)), WEIGHTS[case], atol=1e-5, rtol=1e-4)
+
+
+def test_its_labels_survive_a_trip_through_arrays_and_a_fine_tuning_that_is_not_better(tmp_path):
+    events = pu.read(V1 / "detector.root")
+    kept = pu.train(events, tmp_path / "m", start_from=V1 / "paper.safetensors", epochs=1, progress=False)
+    assert kept.about["training"]["not_better"]
+    np.testing.assert_allclose(flat(kept(pu.from_arrays(events.particles))), WEIGHTS["paper_fromPV"], atol=1e-5)

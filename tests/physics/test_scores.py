@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import awkward as ak
 import hist
 import numpy as np
 import pytest
+from coffea.processor import accumulate
 from samples import by_hand, flat, make_events
 from scipy.stats import mannwhitneyu
 
@@ -121,3 +124,11 @@ def test_the_results_give_gains_that_follow_from_their_resolutions():
     assert set(gains["twin"].values()) == {0}
     assert results.summary["gains"]["puppi"] == gains
     assert "MET: gain in resolution over puppi" in str(results)
+
+
+def test_methods_that_saw_different_events_have_no_gains():
+    events, job = make_events("znunu", 100, 20), pu.PileupProcessor({"puppi": pu.Puppi()}, stored=True)
+    stored = replace(events, flat=events.flat.with_columns(puppiWeight=flat(pu.Puppi(cone=0.2)(events))))
+    results = pu.Results(accumulate([job.fill(stored, "with"), job.fill(events, "without")]))
+    assert "met_gain" in results.gains("stored", "with")["puppi"]
+    assert results.gains("stored") == results.gains("stored", "without") == {"puppi": {}}

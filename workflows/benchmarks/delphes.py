@@ -13,7 +13,7 @@ from workflows.benchmarks.timing import best_of
 from workflows.markdown import table
 
 _READ = [
-    *(f"EFlowTrack.{leaf}" for leaf in ("PT", "Eta", "Phi", "Mass", "Charge", "PID", "IsRecoPU", "Zd")),
+    *(f"EFlowTrack.{leaf}" for leaf in ("PT", "Eta", "Phi", "Mass", "Charge", "PID", "IsRecoPU", "DZ")),
     *(f"{name}.{leaf}" for name in ("EFlowPhoton", "EFlowNeutralHadron") for leaf in ("ET", "Eta", "Phi")),
     *("Vertex.Z", "Vertex.Index", "Event.Weight"),
 ]
