@@ -9,6 +9,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from coffea.processor import accumulate
 from samples import DATA, flat
 
 import coffea_pu as pu
@@ -55,3 +56,10 @@ def test_results_that_hold_a_pickle_are_refused_without_running_it(tmp_path):
                 np.save(stream, np.array([Planted()])) if name.endswith(".npy") else stream.write(good.read(name))
     with pytest.raises(pu.UserError, match=r"histograms\.zip: not results of coffea-pu"):
         pu.Results.load(tmp_path)
+
+
+def test_stored_results_add_to_fresh_ones(events):
+    stored = pu.Results.load(DATA / "v1/results")
+    job = pu.PileupProcessor({"puppi": pu.Puppi()}, radii=list(map(float, stored.radii)), per_particle=True)
+    total = pu.Results(accumulate([job.fill(events, "fresh"), stored.output]))
+    assert total.summary["events"] == stored.summary["events"] + len(events)

@@ -26,6 +26,7 @@ class RadialSums(Native):
     def forward(self, table: Tensor, inverse_reach: Tensor, graph: Graph) -> Tensor:
         if self.native:
             return _native(table, inverse_reach, graph.offsets, graph.source, graph.delta_r)
+        table = table.contiguous()
         x = (graph.delta_r * inverse_reach.index_select(0, graph.source)).square()
         near, middle, far = [(1 - scale * x).clamp(min=0).square() for scale in [16.0, 4.0, 1.0]]
         kernels = [far / (1 + 1600 * x), near, middle, far]
@@ -34,14 +35,14 @@ class RadialSums(Native):
 
 @torch.jit.ignore
 def _native(table: Tensor, inverse_reach: Tensor, offsets: Tensor, source: Tensor, delta_r: Tensor) -> Tensor:
-    return _Sums.apply(table.contiguous(), *map(Tensor.numpy, (inverse_reach, offsets, source, delta_r)))
+    return _Sums.apply(table, *map(Tensor.numpy, (inverse_reach, offsets, source, delta_r)))
 
 
 class _Sums(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, table: Tensor, inverse_reach: Array, offsets: Array, source: Array, delta_r: Array) -> Tensor:
         ctx.edges, ctx.sources = (_kernels(inverse_reach, source, delta_r), offsets, source), len(table)
-        return torch.from_numpy(_gather(table.detach().numpy().ravel(), *ctx.edges))
+        return torch.from_numpy(_gather(_rows(table.detach().numpy()), *ctx.edges))
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
@@ -59,6 +60,16 @@ def _kernels(inverse_reach: Array, source: Array, delta_r: Array) -> Array:
         kernels[0, edge] = far * far / (one + np.float32(1600) * x)
         kernels[1, edge], kernels[2, edge], kernels[3, edge] = near * near, middle * middle, far * far
     return kernels
+
+
+@kernel
+def _rows(table: Array) -> Array:
+    """A copy in row order, several times faster than torch makes it of such short rows."""
+    rows = np.empty((len(table), CHANNELS), np.float32)
+    for row in range(len(table)):
+        for channel in range(CHANNELS):
+            rows[row, channel] = table[row, channel]
+    return rows
 
 
 @kernel

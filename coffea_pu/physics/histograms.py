@@ -65,10 +65,10 @@ AXES: dict[str, tuple[Any, ...]] = {
     "met_response": (_response(r"$p_T^\mathrm{miss}$"),),
     "met_response_vs_vertices": (_AGAINST["vertices"], _response(r"$p_T^\mathrm{miss}$", 640)),
     "met_along": (
-        axis.Regular(1600, -200, 200, name="along", label=r"$p_T^\mathrm{miss}$ error parallel to the truth [GeV]"),
+        axis.Regular(1600, -200, 200, name="along", label=r"$p_T^\mathrm{miss}$ error along the truth [GeV]"),
     ),
     "met_across": (
-        axis.Regular(1600, -200, 200, name="across", label=r"$p_T^\mathrm{miss}$ perpendicular to the truth [GeV]"),
+        axis.Regular(1600, -200, 200, name="across", label=r"$p_T^\mathrm{miss}$ across the truth [GeV]"),
     ),
     "jet_count": (axis.Integer(0, 100, name="jets", label="Jets above 20 GeV"),),
     "jet_pt": (_logarithmic(300, JET_PT, 1000 * JET_PT, "pt", "Leading jet $p_T$ [GeV]"),),

@@ -95,12 +95,12 @@ class Cascade(Network):
         table = [lv * pt, lv, pu * pt, closeness * pt, photon * pt, free_pt - photon * pt, unlabelled, free_pt * pt]
         far, near = self.search.radii
         graph = self.search(batch, (pt.sign() * (2 - lv) - 1).to(torch.int8), queries)
-        sums = self.sums(torch.stack(table, 1), 1 / near + (1 / far - 1 / near) * lv, graph)
-        x = torch.cat([torch.stack([values.index_select(0, queries) for values in features], 1), (sums + 1).log()], 1)
+        sums = self.sums(torch.stack(table).t(), 1 / near + (1 / far - 1 / near) * lv, graph).add_(1).log_()
+        x = [torch.stack([values.index_select(0, queries) for values in features]).t(), sums]
 
         rings, ring = self.rings(batch, log_pt, lv + 2 * unlabelled + (photon + 2 * loose).clamp(max=2))
         ring, narrow = ring.index_select(0, queries), self.second.in_features
-        h = rings[:, :narrow].contiguous().index_select(0, ring).addmm_(x, self.first.weight.t()).relu_()
+        h = add_linear(rings[:, :narrow].contiguous().index_select(0, ring), x, self.first.weight).relu_()
         h = self.second(h).relu_()
         first = torch.mv(h, self.output.weight[0]) + self.output.bias - 2
         pt = pt.index_select(0, queries)
@@ -108,7 +108,7 @@ class Cascade(Network):
 
         passed = torch.nonzero(gate).squeeze(1)
         s = rings[:, narrow:].contiguous().index_select(0, ring.index_select(0, passed))
-        s = s.addmm_(torch.cat([x.index_select(0, passed), h.index_select(0, passed)], 1), self.widen.weight.t())
+        s = add_linear(s, [part.index_select(0, passed) for part in [x[0], x[1], h]], self.widen.weight)
         z, gate, passed_pt = [values.index_select(0, passed) for values in [first, gate, pt]]
         z = self._deeper(batch, queries.index_select(0, passed), s.relu_(), z, gate, passed_pt)
         logits = first.index_copy(0, passed, z)
@@ -136,8 +136,16 @@ class Round(nn.Module):
 
     def forward(self, s: Tensor, weighted_pt: Tensor, inverse_reach: Tensor, graph: Graph) -> tuple[Tensor, Tensor]:
         messages = self.sums(self.gate(s).sigmoid() * weighted_pt.unsqueeze(1), inverse_reach, graph)
-        s = s + self.update(torch.cat([s, (messages + 1).log()], 1)).relu_()
+        update = self.update.bias.repeat(s.shape[0], 1)
+        s = s + add_linear(update, [s, (messages + 1).log()], self.update.weight).relu_()
         return s, torch.mv(s, self.output.weight[0])
+
+
+def add_linear(total: Tensor, parts: list[Tensor], weight: Tensor) -> Tensor:
+    """Add W [parts] to `total` in place. Joining the parts would take longer than the product."""
+    for part, block in zip(parts, weight.split([part.shape[1] for part in parts], 1)):  # noqa: B905
+        total.addmm_(part, block.t())
+    return total
 
 
 def ramp(values: Tensor, edges: list[float]) -> Tensor:
