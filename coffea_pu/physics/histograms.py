@@ -67,9 +67,7 @@ AXES: dict[str, tuple[Any, ...]] = {
     "met_along": (
         axis.Regular(1600, -200, 200, name="along", label=r"$p_T^\mathrm{miss}$ error along the truth [GeV]"),
     ),
-    "met_across": (
-        axis.Regular(1600, -200, 200, name="across", label=r"$p_T^\mathrm{miss}$ across the truth [GeV]"),
-    ),
+    "met_across": (axis.Regular(1600, -200, 200, name="across", label=r"$p_T^\mathrm{miss}$ across the truth [GeV]"),),
     "jet_count": (axis.Integer(0, 100, name="jets", label="Jets above 20 GeV"),),
     "jet_pt": (_logarithmic(300, JET_PT, 1000 * JET_PT, "pt", "Leading jet $p_T$ [GeV]"),),
     "jet_mass": (_logarithmic(400, 0.5, 5000, "mass", "Leading jet mass [GeV]"),),

@@ -31,7 +31,7 @@ def test_the_factorised_network_equals_plain_message_passing_in_outputs_and_grad
     x = plain_pyg.features(batch.pt, batch.label)
     if name == "slides":
         puppi = torch.from_numpy(flat(pu.Puppi(cuts=False)(EVENTS)))
-        x = torch.cat([x, torch.stack([batch.charge.float(), puppi], 1)], 1)
+        x = torch.cat([x, torch.stack([batch.columns["charge"].float(), puppi], 1)], 1)
 
     ours = fast(batch, QUERIES).sigmoid()
     theirs = per_event(

@@ -20,7 +20,9 @@ def miniaod(inputs: Inputs) -> Iterator[str]:
 
     def with_uproot() -> None:
         tree = uproot.open(path)["Events"]
-        tree.arrays(filter_branch=lambda branch: branch.name.startswith((CANDIDATES, VERTICES)) and is_needed(branch))
+        for branch in tree.values(filter_branch=is_needed):  # one by one, which is faster than `tree.arrays`
+            if branch.name.startswith((CANDIDATES, VERTICES)):
+                branch.array()
 
     seconds, events = best_of({"read": partial(pu.read, path), "uproot": with_uproot}, 4), len(pu.read(path))
     cells = [
