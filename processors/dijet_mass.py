@@ -26,9 +26,9 @@ class DijetMass(processor.ProcessorABC):
         self.methods: dict[str, Any] = {"gnn": pu.GNN(), "puppi": pu.Puppi()}
 
     def process(self, nano: ak.Array) -> dict[str, Any]:
-        dataset = nano.metadata["dataset"]
-        sumw = float(ak.sum(nano.genWeight)) if "genWeight" in nano.fields else float(len(nano))
-        events = pu.from_nanoevents(nano[nano.PV_npvsGood > 0])
+        dataset, events = nano.metadata["dataset"], pu.from_nanoevents(nano)
+        sumw = float(np.sum(events.weight))
+        events = events[np.asarray(events.n_vertices) > 0]
         particles = events.particles
         lepton = ((abs(particles.pdgId) == 11) | (abs(particles.pdgId) == 13)) & (particles.pt > 20)
 
@@ -65,13 +65,14 @@ def draw(out: dict[str, Any], path: Path) -> None:
 
 def main(arguments: list[str] | None = None) -> dict[str, Any]:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument(
-        "fileset", type=Path, help='JSON: {"dataset": ["file.root", ...]}, of PFNano or simulated files'
-    )
+    parser.add_argument("fileset", type=Path, help='JSON: {"dataset": ["file.root", ...]}, of CMS or simulated files')
     parser.add_argument("-o", "--output", type=Path, default="dijet_mass.png")
+    parser.add_argument("--miniaod", action="store_true", help="the files are MiniAOD, which needs its own schema")
     settings = parser.parse_args(arguments)
-    runner = processor.Runner(processor.IterativeExecutor(), schema=BaseSchema, chunksize=500)
-    out = runner(json.loads(settings.fileset.read_text("utf-8-sig")), DijetMass(), treename="Events")
+    schema, options = (pu.MiniAODSchema, pu.MiniAODSchema.iteritems_options) if settings.miniaod else (BaseSchema, {})
+    runner = processor.Runner(processor.IterativeExecutor(), schema=schema, chunksize=500)
+    fileset = json.loads(settings.fileset.read_text("utf-8-sig"))
+    out = runner(fileset, DijetMass(), treename="Events", iteritems_options=options)
     print(json.dumps(out["cutflow"], indent=1))
     draw(out, settings.output)
     return out

@@ -9,6 +9,7 @@ datasets, such as data and simulation, the lower panels show each over the first
 
 import argparse
 import json
+import sys
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -73,7 +74,7 @@ class ZRecoil(processor.ProcessorABC):
             }.items():
                 for variable, x in {"z_pt": z.pt, "vertices": events.n_vertices}.items():
                     out[f"{quantity}_vs_{variable}"].fill(dataset, name, x, values, weight=events.weight)
-        return out | {"cutflow": {dataset: {"all": len(nano), "Z": len(events)}}}
+        return out | {"cutflow": {dataset: {"all": len(nano), "Z above 20 GeV": len(events)}}}
 
     def postprocess(self, accumulator: Any) -> Any:
         return accumulator
@@ -135,12 +136,16 @@ def main(arguments: list[str] | None = None) -> dict[str, Any]:
     parser.add_argument("fileset", type=Path, help='JSON: {"dataset": ["file.root", ...]}')
     parser.add_argument("-o", "--output", type=Path, default="z_recoil.png")
     parser.add_argument("--tree", default="Events", help="Delphes, for Delphes files")
+    parser.add_argument("--miniaod", action="store_true", help="the files are MiniAOD, which needs its own schema")
     settings = parser.parse_args(arguments)
+    schema, options = (pu.MiniAODSchema, pu.MiniAODSchema.iteritems_options) if settings.miniaod else (BaseSchema, {})
     fileset = json.loads(settings.fileset.read_text("utf-8-sig"))
-    out = processor.Runner(processor.IterativeExecutor(), schema=BaseSchema, chunksize=500)(
-        fileset, ZRecoil(), treename=settings.tree
+    out = processor.Runner(processor.IterativeExecutor(), schema=schema, chunksize=500)(
+        fileset, ZRecoil(), treename=settings.tree, iteritems_options=options
     )
     print(json.dumps(out["cutflow"], indent=1))
+    if all(np.isnan(curve(out, "response", x, dataset, "gnn")).all() for x in AGAINST for dataset in fileset):
+        sys.exit(f"{settings.fileset}: no bin has the {MIN_EVENTS} Z events that a point needs. Add files.")
     draw(out, list(fileset), settings.output)
     return out
 
