@@ -25,14 +25,16 @@ class GoldenJson:
 
     @classmethod
     def load(cls, path: str | Path) -> "GoldenJson":
+        runs = parse_json(str(path))
         try:
-            runs = parse_json(str(path)).items()
-            ranges = np.array([(int(run), first, last) for run, blocks in runs for first, last in blocks], np.int64)
+            ranges = np.array(
+                [(int(run), first, last) for run, blocks in runs.items() for first, last in blocks], np.int64
+            )
             run, first, last = ranges.reshape(-1, 3).T
             if np.any((first < 0) | (last < first) | (last >= _BLOCKS)):
                 raise ValueError("a range ends before it starts, or lies beyond the block numbers")
         except (AttributeError, TypeError, ValueError, OverflowError) as error:
-            raise UserError(f"{path}: not a golden JSON of runs and luminosity blocks ({error})") from error
+            raise UserError(f'{path}: not a golden JSON, {{"run": [[first, last], …]}} ({error})') from error
         return cls(np.sort(run * _BLOCKS + first), np.sort(run * _BLOCKS + last))
 
     def __call__(self, nano: ak.Array) -> Array:

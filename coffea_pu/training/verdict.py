@@ -24,7 +24,7 @@ def _shortfall(ours: Array, start: Array, what: str) -> str | None:
     error = gain.std(ddof=1) / math.sqrt(len(gain))
     if gain.mean() > _ERRORS * error:
         return None
-    return f"its gain in the {what} is {100 * gain.mean():+.1f} ± {100 * error:.1f}%"
+    return f"its gain in the {what} is {100 * gain.mean():+.1f} ± {100 * error:.1f}%, short of two errors"
 
 
 def by_loss(ours: Array, start: Array) -> str | None:

@@ -168,17 +168,20 @@ def test_a_better_balance_counts_only_if_the_scale_holds_or_a_z_supports_its_cha
     assert "gain in the imbalance" in verdict.by_balance(method(0.9, 0.3), method(0.9, 0), events(False))
     assert "scale by +10.9%" in verdict.by_balance(method(1.0, 0), method(0.9, 0.3), events(False))
     assert verdict.by_balance(method(0.99, 0), method(0.9, 1.0), events(True)) is None
-    assert "scale by -1" in verdict.by_balance(method(0.8, 0), method(0.9, 1.0), events(True))
+    # 0.8 · 0.9² · 100 GeV against 0.9 · 0.9² · 100 GeV + 10 GeV
+    assert "scale by -21.8%" in verdict.by_balance(method(0.8, 0), method(0.9, 1.0), events(True))
 
 
 def test_training_refuses_what_it_cannot_do(sample, tmp_path):
     few = write_events(tmp_path / "few.root", "hbb", 10, 5)
+    (tmp_path / "flat.json").write_text('{"1": [1, 2]}')
     for options, cause in [
         ({"balance": True}, "(?s)needs at least 20.*dijet: back to back"),
         ({"balance": True, "architecture": "paper"}, "only the default architecture"),
         ({"selection": lambda nano: nano.event < 0}, "Too few events"),
         ({"validation": few}, "both training and validation"),
-        ({"golden_json": sample}, "not a golden JSON"),
+        ({"golden_json": tmp_path / "flat.json"}, r"flat\.json: not a golden JSON, .*\[\[first, last\]"),
+        ({"golden_json": sample}, rf"{sample.name}: "),
         ({"start_from": DATA / "v1/default.safetensors"}, "Start from the bundled default"),
         ({"start_from": "paper", "architecture": "slides"}, "does not have the architecture"),
     ]:
