@@ -24,7 +24,7 @@ _JET_PT, _FORWARD = 20.0, 2.5
 
 @dataclass(frozen=True)
 class Flow:
-    """Four terms: the blurred map of pT, MET, and ln pT and ln mass in cones about the true jets.
+    """A loss on the blurred map of pT, MET, and ln pT and ln mass about the true jets, with a pull towards zero.
 
     Each variance grows with the predicted pT. One that grew with the true pT would bias the weights low.
     """
