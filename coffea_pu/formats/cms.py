@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from coffea_pu.labels import PU, UNLABELLED
+from coffea_pu.labels import LV, PU, UNLABELLED
 from coffea_pu.particles import Array, Particles, is_lepton
 
 USED_IN_FIT = 6
@@ -25,6 +25,11 @@ def without_pileup_leptons(particles: Particles, label: Array) -> Array:
 
 def by_dz(dz: Array, limit: float) -> Array:
     return labels(~np.isnan(dz), np.abs(dz) < limit)
+
+
+def by_stored_weight(stored: Array) -> Array:
+    """PUPPI gives the tracks that it has sorted a weight of 1 or 0."""
+    return np.select([stored > 0.99, stored == 0], [LV, PU], UNLABELLED).astype(np.int8)
 
 
 def of_tracks(particles: Particles, values: Array) -> Array:

@@ -12,7 +12,7 @@ from coffea_pu.formats import cms
 from coffea_pu.formats.branches import Columns
 from coffea_pu.formats.files import reading
 from coffea_pu.formats.protocol import Format
-from coffea_pu.labels import LV, PU, UNLABELLED
+from coffea_pu.labels import UNLABELLED
 from coffea_pu.particles import FIELDS, Array, Particles, is_lepton
 
 SAMPLE_VERSION = 1
@@ -110,7 +110,7 @@ def _pf_candidates(columns: Columns, simulated: bool) -> tuple[Particles, Array,
     if "fromPV" in further:
         further[VERSION_1_LABEL] = cms.version_1_labels(particles.with_columns(**further))
     elif "puppiWeight" in further:
-        further[VERSION_1_LABEL] = _by_stored_weight(further["puppiWeight"])
+        further[VERSION_1_LABEL] = cms.by_stored_weight(further["puppiWeight"])
     elif "dz" in further:
         further[VERSION_1_LABEL] = cms.by_dz(further["dz"], _DZ_LIMIT)
     if VERSION_1_LABEL in further:
@@ -129,10 +129,6 @@ def _linked(columns: Columns, particles: Particles, links: list[str]) -> Array:
     return in_jet
 
 
-def _by_stored_weight(stored: Array) -> Array:
-    return np.select([stored > 0.99, stored == 0], [LV, PU], UNLABELLED).astype(np.int8)
-
-
 def _track_labels(columns: Columns, particles: Particles) -> tuple[Array, str]:
     """The best labels that the file offers. `pvAssocQuality` says that a track is in a fit, but not in whose."""
     known = particles.further
@@ -145,13 +141,13 @@ def _track_labels(columns: Columns, particles: Particles) -> tuple[Array, str]:
             firm, leading = firm | in_fit, from_pv >= 2
         return cms.labels(firm, leading), "PFCands_fromPV"
     if "puppiWeight" in known and in_fit is not None:  # for the other tracks the weight is PUPPI's own verdict
-        label = np.where(in_fit, _by_stored_weight(known["puppiWeight"]), UNLABELLED)
+        label = np.where(in_fit, cms.by_stored_weight(known["puppiWeight"]), UNLABELLED)
         return cms.without_pileup_leptons(particles, label), "PFCands_puppiWeight of the tracks in a vertex's fit"
     if "dz" in known:
         label = cms.by_dz(known["dz"], _DZ_LIMIT)
         return label if in_fit is None else np.where(in_fit, label, UNLABELLED), f"|PFCands_dz| < {_DZ_LIMIT} cm"
     if "puppiWeight" in known:
-        return _by_stored_weight(known["puppiWeight"]), "PFCands_puppiWeight, with PUPPI's verdict on loose tracks"
+        return cms.by_stored_weight(known["puppiWeight"]), "PFCands_puppiWeight, with PUPPI's verdict on loose tracks"
     raise InputError(
         f"{columns.source}: nothing tells the tracks' vertices. "
         "Keep one of the branches PFCands_fromPV, PFCands_puppiWeight or PFCands_dz."

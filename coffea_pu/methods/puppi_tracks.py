@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from coffea_pu.events import Events
+from coffea_pu.formats import cms
 from coffea_pu.labels import LV, PU, UNLABELLED
 from coffea_pu.particles import Array
 
@@ -30,8 +31,7 @@ class TrackRules:
         label, loose = events.label.copy(), np.flatnonzero(events.unlabelled & (flat.charge != 0))
         if "puppiWeight" in known and "fromPV" not in known:
             # Stock PFNano lacks dz for soft tracks, but holds the verdict of these rules.
-            stored = known["puppiWeight"][loose]
-            label[loose] = np.select([stored > 0.99, stored == 0], [LV, PU], UNLABELLED)
+            label[loose] = cms.by_stored_weight(known["puppiWeight"][loose])
             return label
         dz = np.abs(known["dz"][loose]) if "dz" in known else np.full(len(loose), math.nan)
         by_dz = np.abs(flat.eta[loose]) >= self.dz_min_eta
