@@ -1,7 +1,10 @@
-"""Opening a ROOT file, and finding its tree."""
+"""Opening a ROOT file, and finding its tree and branches."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from fnmatch import translate
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -65,3 +68,12 @@ def find_tree(file: Any, source: str, treename: str | None = None) -> tuple[str,
             if name.partition(";")[0] in trees:
                 return name, file[name]
     raise InputError(f"{source}: no tree named {' or '.join(wanted)}; it has {', '.join(trees) or 'no tree'}")
+
+
+def leaves_named(patterns: Iterable[str]) -> Callable[[Any], bool]:
+    """uproot's `filter_branch` for the branches that match one of these globs and hold no others. It pickles."""
+    return partial(_is_leaf_named, re.compile("|".join(map(translate, patterns))))
+
+
+def _is_leaf_named(names: re.Pattern[str], branch: Any) -> bool:
+    return not getattr(branch, "branches", None) and names.match(branch.name) is not None

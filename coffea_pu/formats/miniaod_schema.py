@@ -1,7 +1,5 @@
 """MiniAOD as NanoEvents: the branches that can be read, and the events' numbers."""
 
-import re
-from fnmatch import translate
 from typing import Any, ClassVar
 
 import awkward as ak
@@ -9,6 +7,8 @@ import numpy as np
 from coffea.nanoevents import BaseSchema
 from uproot.interpretation.custom import CustomInterpretation
 from uproot.interpretation.identify import register_interpretation
+
+from coffea_pu.formats.files import leaves_named
 
 CANDIDATES = "patPackedCandidates_packedPFCandidates__"
 VERTICES = "recoVertexs_offlineSlimmedPrimaryVertices__"
@@ -28,7 +28,6 @@ BRANCHES = (
     f"{GENERATOR}*.obj",
     *(f"{product}*.obj.{member}" for product, members in _MEMBERS.items() for member in members),
 )
-_NEEDED = re.compile("|".join(map(translate, BRANCHES)))
 _EVENT_ID = np.dtype(
     [("size", ">u4"), ("version", ">u2"), ("run", ">u4"), ("luminosityBlock", ">u4"), ("event", ">u8")]
 )
@@ -65,10 +64,6 @@ class EventNumbers(CustomInterpretation):
 register_interpretation(EventNumbers)
 
 
-def _is_needed(branch: Any) -> bool:
-    return not branch.branches and _NEEDED.match(branch.name) is not None
-
-
 class MiniAODSchema(BaseSchema):
     """coffea's schema for MiniAOD: `run`, `luminosityBlock`, `event`, and the packed branches that this package reads.
 
@@ -84,7 +79,7 @@ class MiniAODSchema(BaseSchema):
         ...     return runner(fileset, job, treename="Events", iteritems_options=options)
     """
 
-    iteritems_options: ClassVar[dict[str, Any]] = {"filter_branch": _is_needed}
+    iteritems_options: ClassVar[dict[str, Any]] = {"filter_branch": leaves_named(BRANCHES)}
 
     def __init__(self, base_form: dict[str, Any], *arguments: Any, **options: Any) -> None:
         super().__init__(base_form, *arguments, **options)

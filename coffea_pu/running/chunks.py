@@ -1,14 +1,12 @@
 """A file cut into chunks, and one chunk as NanoEvents. These functions run on the workers."""
 
 import gc
-import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from fnmatch import translate
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import awkward as ak
 import numpy as np
@@ -17,7 +15,7 @@ from coffea.nanoevents import NanoEventsFactory
 from coffea_pu import formats
 from coffea_pu.errors import InputError
 from coffea_pu.formats.branches import TreeColumns
-from coffea_pu.formats.files import find_tree, open_file, reading
+from coffea_pu.formats.files import find_tree, leaves_named, open_file, reading
 from coffea_pu.particles import Array
 from coffea_pu.running.fileset import Input
 
@@ -79,10 +77,6 @@ def _starts(sizes: Array, basket_ends: Array, particles: int) -> Iterator[int]:
         start = int(aligned[-1]) if len(aligned) else stop
 
 
-def _is_leaf(branch: Any) -> bool:
-    return not getattr(branch, "branches", None)
-
-
 def process(file: File, span: Span, function: Callable[[ak.Array], T], all_branches: bool = False) -> T:
     """Call `function` on one chunk's NanoEvents, made as coffea's Runner makes them."""
     item, (start, stop) = file.input, span
@@ -91,7 +85,7 @@ def process(file: File, span: Span, function: Callable[[ak.Array], T], all_branc
     place = {"filename": item.path, "treename": file.treename, "entrystart": start, "entrystop": stop}
     # Describing the 1,500 branches of a NanoAOD takes longer than reading the 20 that are needed.
     form = formats.FORMATS[file.format]
-    wanted = re.compile("|".join(map(translate, form.branches + form.selectable * all_branches)))
+    wanted = leaves_named(form.branches + form.selectable * all_branches)
     with open_file(item.path) as directory:
         with reading(item.path, "the list of branches"), warnings.catch_warnings(action="ignore"):
             events = NanoEventsFactory.from_root(
@@ -102,9 +96,7 @@ def process(file: File, span: Span, function: Callable[[ak.Array], T], all_branc
                 mode="virtual",
                 schemaclass=form.schema,
                 metadata={**item.metadata, "dataset": item.dataset, **place},
-                iteritems_options={
-                    "filter_branch": lambda branch: _is_leaf(branch) and bool(wanted.match(branch.name))
-                },
+                iteritems_options={"filter_branch": wanted},
             ).events()
         result = function(events)
         if (directory.file.fUUID, directory.file.fEND) != (file.uuid, file.stamp[0]):
