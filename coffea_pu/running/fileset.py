@@ -138,7 +138,7 @@ def _from_fileset(fileset: Any, source: str, beside: Path) -> Iterator[Input]:
         for name in files:
             tree = files[name] if isinstance(files, Mapping) else None
             if isinstance(tree, Mapping):
-                if tree.get("steps") is not None and not _covers(tree["steps"], tree.get("num_entries")):
+                if tree.get("steps") is not None and not covers(tree["steps"], tree.get("num_entries")):
                     raise UserError(
                         f"{source}: the steps of {name} may pick only a part of it. Remove them: whole files are run."
                     )
@@ -148,7 +148,7 @@ def _from_fileset(fileset: Any, source: str, beside: Path) -> Iterator[Input]:
                 yield replace(base, path=path, treename=tree or named or base.treename)
 
 
-def _covers(steps: Any, entries: int | None) -> bool:
+def covers(steps: Any, entries: int | None) -> bool:
     """Whether these ranges hold each entry once."""
     ranges = sorted(np.reshape(steps, (-1, 2)).tolist())
     return [0, *(stop for _, stop in ranges)] == [*(start for start, _ in ranges), entries]

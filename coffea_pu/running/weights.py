@@ -24,7 +24,7 @@ from coffea_pu.physics.met import met
 from coffea_pu.results.archive import FORMAT_VERSION
 from coffea_pu.running import executors
 from coffea_pu.running.chunks import File, Span
-from coffea_pu.running.fileset import Files, Input, resolve
+from coffea_pu.running.fileset import Files, Input, covers, resolve
 from coffea_pu.running.folder import Folder, alone_in, digest, fully_described, publish, versions
 from coffea_pu.running.job import SUMMARY, summary_bytes
 from coffea_pu.running.ledger import Ledger
@@ -92,7 +92,7 @@ class _Pieces:
     def close(self) -> None:
         """Write the output file if every entry is there."""
         spans = self.spans
-        if self.whole or [0, *(stop for _, stop in spans)] != [*(start for start, _ in spans), self._entries]:
+        if self.whole or not covers(spans, self._entries):
             return
 
         def chunks() -> Iterator[ak.Array]:
