@@ -15,8 +15,10 @@ from coffea_pu.physics.met import missing
 Z_MASS, Z_WINDOW = 91.19, 15.0
 LEPTON_PT, ISOLATION_CONE, ISOLATION = 15.0, 0.3, 0.15
 DIJET_PT, DIJET_DELTA_PHI, DIJET_RADIUS = 40.0, 2.6, 0.7
-ROLE, IN_BALANCED_EVENT, Z_MUON = "_balance_role", 1, 2
-"""A column of the stored training events, and its values other than 0."""
+HARD_Z = 30.0
+"""The least pT of a Z whose recoil tells the scale."""
+ROLE, Z_MUON = "_balance_role", 2
+"""A column of the stored training events: 1 in a balanced event, `Z_MUON` for the muons of its Z, and otherwise 0."""
 
 
 class Balanced(NamedTuple):

@@ -15,7 +15,7 @@ from coffea_pu.particles import Array
 from coffea_pu.physics import scores
 from coffea_pu.physics.histograms import AXES
 from coffea_pu.physics.met import missing
-from coffea_pu.training.balanced import recoils
+from coffea_pu.training.balanced import HARD_Z, recoils
 from coffea_pu.training.intake import PUPPI_LABEL
 from coffea_pu.training.masking import masked
 from coffea_pu.training.recipe import Recipe
@@ -67,7 +67,7 @@ def _validate(method: Method, store: Store, held_out: Array) -> dict[str, Any]:
     if len(z_momentum) >= scores.MIN_ENTRIES:
         low, _, high = np.quantile(recoil - z_momentum, scores.LEVELS)
         found["met_width"] = (high - low) / 2
-    hard = np.hypot(*z_momentum.T) > 30
+    hard = np.hypot(*z_momentum.T) > HARD_Z
     if hard.sum() >= scores.MIN_ENTRIES:
         found["z_recoil_response"] = np.median(
             (recoil * z_momentum)[hard].sum(axis=1) / (z_momentum[hard] ** 2).sum(axis=1)

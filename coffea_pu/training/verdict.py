@@ -9,11 +9,10 @@ from coffea_pu.events import Events
 from coffea_pu.methods.calling import Method
 from coffea_pu.particles import Array
 from coffea_pu.physics.met import missing
-from coffea_pu.training.balanced import recoils
+from coffea_pu.training.balanced import HARD_Z, recoils
 
 _LEAST, _ERRORS = 20, 2.0
 _SCALE_DRIFT = 0.02
-_HARD_Z = 30.0
 
 
 def _shortfall(ours: Array, start: Array, what: str) -> str | None:
@@ -49,7 +48,7 @@ def by_balance(network: Method, start: Method, batches: Iterable[Events]) -> str
     errors = (np.hypot(*(recoil - z).T) for recoil in (ours / scale, theirs))
     if reason := _shortfall(next(errors), next(errors), "imbalance of Z and dijet events"):
         return reason
-    hard = np.hypot(*z.T) > _HARD_Z
+    hard = np.hypot(*z.T) > HARD_Z
     if abs(scale - 1) > _SCALE_DRIFT:
         offsets = [abs((recoil * z)[hard].sum() - (z * z)[hard].sum()) for recoil in (ours, theirs)]
         if hard.sum() < _LEAST or offsets[0] > offsets[1]:
