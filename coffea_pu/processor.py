@@ -1,17 +1,14 @@
 """One chunk of NanoEvents to histograms."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import awkward as ak
 import numpy as np
-from coffea.processor import ProcessorABC
 
-from coffea_pu import formats
+from coffea_pu.chunk_processor import DEFAULT_DATASET, ChunkProcessor, PerEvent
 from coffea_pu.errors import UserError
 from coffea_pu.events import Events
-from coffea_pu.formats.branches import NanoColumns
 from coffea_pu.methods.calling import Method, apply, devices
 from coffea_pu.methods.puppi import Puppi
 from coffea_pu.methods.stored_puppi import StoredPuppi
@@ -19,12 +16,9 @@ from coffea_pu.particles import Array
 from coffea_pu.physics.histograms import Book, Truth
 from coffea_pu.physics.jets import DEFAULT_RADIUS, check_radius
 
-PerEvent = Callable[[ak.Array], Any]
-DEFAULT_DATASET = "events"
-
 
 @dataclass(frozen=True)
-class PileupProcessor(ProcessorABC):
+class PileupProcessor(ChunkProcessor):
     """A coffea processor that fills jet and MET histograms for each pileup method.
 
     The output adds up across chunks. It holds `hist.Hist` objects with `dataset` and `method` axes, and:
@@ -71,23 +65,6 @@ class PileupProcessor(ProcessorABC):
         if isinstance(self.selection, Mapping) and "all" in self.selection:
             raise UserError('A cut cannot be named "all": the cutflow uses that name for the events before the cuts')
 
-    def process(self, events: ak.Array) -> dict[str, Any]:
-        columns = NanoColumns(events)
-        dataset = (events.metadata or {}).get("dataset", DEFAULT_DATASET)
-        if not (present := columns.present).all() or events.layout.is_option:
-            events = ak.drop_none(events[present], axis=0)
-            columns = columns.masked(present)
-        generator, before_skim = formats.generator_weights(columns), formats.generated_sumw(columns)
-        weight = generator if self.weight is None else _event_weights(self.weight(events), columns, len(events))
-        keep, cutflow = select(events, self.selection)
-        columns = columns.masked(keep)
-        record = formats.from_columns(columns, tracker_eta=self.tracker_eta, max_eta=self.max_eta)
-        return self.fill(record, dataset, weight[keep], source=columns.source) | {
-            "cutflow": {dataset: cutflow},
-            "sumw": {dataset: float(weight.sum())},
-            "generator_sumw": {dataset: float(generator.sum()) if before_skim is None else before_skim},
-        }
-
     def fill(
         self, events: Events, dataset: str = DEFAULT_DATASET, weight: Array | None = None, source: str = "events"
     ) -> dict[str, Any]:
@@ -123,46 +100,3 @@ class PileupProcessor(ProcessorABC):
             "devices": dict.fromkeys(devices(self.methods), len(events)),
             "notes": {f"No truth: {events.why_no_truth}": len(events)} if events.why_no_truth else {},
         }
-
-    def postprocess(self, accumulator: Any) -> Any:
-        return accumulator
-
-
-def select(events: ak.Array, selection: PerEvent | Mapping[str, PerEvent] | None) -> tuple[Array, dict[str, int]]:
-    """The mask of the events that pass every cut, and the cutflow. A missing value fails a cut."""
-    keep, cutflow = np.ones(len(events), bool), {"all": len(events)}
-    cuts = selection if isinstance(selection, Mapping) else {"selected": selection}
-    for name, cut in cuts.items():
-        if cut is not None:
-            mask = _as_array(cut(events))
-            passed = np.asarray(ak.fill_none(mask, False)) if mask.ndim == 1 else None
-            if passed is None or passed.shape != keep.shape or (len(passed) and passed.dtype != bool):
-                raise UserError(
-                    f"The cut {name!r} must give one True or False for each event, but gave {_type_of(mask)}"
-                )
-            keep &= passed.astype(bool)
-        cutflow[name] = int(keep.sum())
-    return keep, cutflow
-
-
-def _type_of(values: ak.Array) -> str:
-    """The array's type without its parameters, which hold a branch's whole documentation."""
-    return str(ak.without_parameters(values).type)
-
-
-def _as_array(values: Any) -> ak.Array:
-    if not hasattr(values, "__len__"):
-        raise UserError(
-            f"A cut or a weight must give one value for each event, but gave {values!r}. Is axis=1 missing?"
-        )
-    return ak.Array(values)
-
-
-def _event_weights(values: Any, columns: NanoColumns, count: int) -> Array:
-    weights = _as_array(np.full(count, values) if np.isscalar(values) else values)
-    if weights.ndim != 1 or len(weights) != count:
-        raise UserError(f"The event weight must be one number for each event, but is {_type_of(weights)}")
-    flat = np.asarray(ak.fill_none(weights, np.nan), np.float64)
-    if not np.isfinite(flat).all():
-        raise UserError(f"{columns.where(int(np.isfinite(flat).argmin()))}: the event weight is missing or not finite")
-    return flat

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from coffea_pu.chunk_processor import DEFAULT_DATASET
 from coffea_pu.errors import UserError
 from coffea_pu.formats.files import split_tree
-from coffea_pu.processor import DEFAULT_DATASET
 
 Files = str | Path | Mapping[str, Any] | Sequence[str | Path]
 _LIST_SUFFIXES = (".txt", ".list", ".lst")

@@ -5,20 +5,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from coffea.processor import accumulate
-
-from coffea_pu import formats
+from coffea_pu.chunk_processor import PerEvent
 from coffea_pu.methods.calling import Method
 from coffea_pu.methods.names import named_methods
 from coffea_pu.physics.jets import DEFAULT_RADIUS
-from coffea_pu.processor import PerEvent, PileupProcessor
+from coffea_pu.processor import PileupProcessor
 from coffea_pu.results import Results
 from coffea_pu.results.archive import HISTOGRAMS, write_output
 from coffea_pu.running import executors
-from coffea_pu.running.checkpoint import Checkpoint
+from coffea_pu.running.collect import collect
 from coffea_pu.running.fileset import Files, resolve
 from coffea_pu.running.folder import Folder, alone_in, fully_described, publish, versions
-from coffea_pu.running.ledger import Ledger
 from coffea_pu.storage import atomic
 
 SUMMARY = "summary.json"
@@ -75,30 +72,10 @@ def run(
     folder = Folder.of(output, "results", settings, all(map(fully_described, (methods, selection, weight))))
 
     with alone_in(output, "results"):
-        with executors.start(executor, workers) as pool:
-            ledger = Ledger(pool, skip_bad_files, progress, max_chunks)
-            done = ledger.complete(
-                inputs,
-                chunksize,
-                lambda file: Checkpoint(folder.place(file)),
-                processor.process,
-                bool(selection or weight),
-            )
-        total = accumulate(checkpoint.output() for _, checkpoint in done)
-        for dataset in dict.fromkeys(item.dataset for item in inputs):
-            if total is None or dataset not in total["cutflow"]:  # it has no events, and is listed all the same
-                total = accumulate(
-                    [total, processor.fill(formats.no_events(), dataset) | {"track_labels": {}, "devices": {}}]
-                )
-        for file, _ in done:
-            total["generator_sumw"][file.input.dataset] += file.skimmed_away
-        about = {
-            "skipped": ledger.left_out(),
-            "reused_events": ledger.reused,
-            "settings": settings,
-            "versions": versions(),
-        }
-        results = Results(total, about | {"files": [file.input.path for file, _ in done]})
+        total, account = collect(
+            processor, inputs, folder, executor, workers, chunksize, max_chunks, skip_bad_files, progress
+        )
+        results = Results(total, account | {"settings": settings, "versions": versions()})
         _store(results, folder, report)
         if max_chunks is None:  # a trial with other settings must not cost a production its finished work
             folder.tidy()

@@ -8,13 +8,13 @@ import awkward as ak
 from tqdm.auto import tqdm
 
 from coffea_pu import formats
+from coffea_pu.chunk_processor import PerEvent, select
 from coffea_pu.errors import UserError
 from coffea_pu.events import Events
 from coffea_pu.formats.branches import NanoColumns
 from coffea_pu.methods.gnn import DERIVED, column
 from coffea_pu.methods.puppi import Puppi
 from coffea_pu.particles import FIELDS
-from coffea_pu.processor import PerEvent, select
 from coffea_pu.running import chunks
 from coffea_pu.running.fileset import Input
 from coffea_pu.training import balanced

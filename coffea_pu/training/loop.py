@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from coffea_pu.chunk_processor import PerEvent
 from coffea_pu.errors import UserError
 from coffea_pu.events import Events
 from coffea_pu.methods.gnn import GNN
@@ -18,7 +19,6 @@ from coffea_pu.nn import architectures, inference, script
 from coffea_pu.nn.model_file import Model
 from coffea_pu.nn.native import place
 from coffea_pu.nn.network import Network
-from coffea_pu.processor import PerEvent
 from coffea_pu.running.fileset import Files, Input, identity, resolve
 from coffea_pu.running.golden_json import GoldenJson
 from coffea_pu.storage import require_new
