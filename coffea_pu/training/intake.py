@@ -15,9 +15,9 @@ from coffea_pu.formats.branches import NanoColumns
 from coffea_pu.methods.gnn import DERIVED, column
 from coffea_pu.methods.puppi import Puppi
 from coffea_pu.particles import FIELDS
+from coffea_pu.physics import balanced
 from coffea_pu.running import chunks
 from coffea_pu.running.fileset import Input
-from coffea_pu.training import balanced
 from coffea_pu.training.store import Store
 
 PUPPI_LABEL = "_puppi_label"

@@ -13,9 +13,9 @@ from coffea_pu.methods.calling import Method, apply
 from coffea_pu.methods.puppi import Puppi
 from coffea_pu.particles import Array
 from coffea_pu.physics import scores
+from coffea_pu.physics.balanced import HARD_Z, recoils
 from coffea_pu.physics.histograms import AXES
 from coffea_pu.physics.met import missing
-from coffea_pu.training.balanced import HARD_Z, recoils
 from coffea_pu.training.intake import PUPPI_LABEL
 from coffea_pu.training.masking import masked
 from coffea_pu.training.recipe import Recipe

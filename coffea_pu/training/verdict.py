@@ -8,8 +8,8 @@ import numpy as np
 from coffea_pu.events import Events
 from coffea_pu.methods.calling import Method
 from coffea_pu.particles import Array
+from coffea_pu.physics.balanced import HARD_Z, recoils
 from coffea_pu.physics.met import missing
-from coffea_pu.training.balanced import HARD_Z, recoils
 
 _LEAST, _ERRORS = 20, 2.0
 _SCALE_DRIFT = 0.02
