@@ -16,7 +16,8 @@ from coffea_pu.methods.gnn import network_inputs
 from coffea_pu.nn.architectures import ARCHITECTURES, build
 from coffea_pu.nn.architectures.cascade import Stages
 from coffea_pu.nn.model_file import Model
-from coffea_pu.training import balanced, decays, masking, verdict
+from coffea_pu.physics import balanced
+from coffea_pu.training import decays, masking, verdict
 from coffea_pu.training.balance import negative_log_likelihood
 from coffea_pu.training.flow import Flow
 from coffea_pu.training.recipe import Recipe
