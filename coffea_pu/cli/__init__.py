@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from coffea_pu.cli import jobs, models
+from coffea_pu.cli import export, jobs, models
 from coffea_pu.errors import UserError
 
 
@@ -24,7 +24,7 @@ for each in (
     jobs.plot,
     jobs.tune_puppi,
     models.train,
-    models.export,
+    export.export,
     models.simulate,
 ):
     command.add_command(each)

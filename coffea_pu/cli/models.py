@@ -33,18 +33,6 @@ def train(files: tuple[str, ...], output: Path, validation: tuple[str, ...], **r
 
 
 @click.command()
-@click.argument("model")
-@options.output("The TorchScript file, such as model.pt.")
-@options.overwrite
-def export(model: str, output: Path, overwrite: bool) -> None:
-    """Write a model as TorchScript that loads with torch alone.
-
-    MODEL is a bundled model's name, or a file from `train`.
-    """
-    click.echo(f"Wrote {pu.export(model, output, overwrite=overwrite)}")
-
-
-@click.command()
 @options.output("The ROOT file.")
 @click.option("--process", default="znunu", help="znunu, hbb, zmumu, dijet, wlnu, ttbar, vbf, and others.")
 @click.option("-n", "--events", type=click.IntRange(1), default=1000)
