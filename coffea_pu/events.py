@@ -150,6 +150,15 @@ class Events:
             **per_event,
         )
 
+    def without(self, dropped: Array) -> Events:
+        """The same events, less the particles in this flat mask."""
+        return replace(
+            self,
+            flat=self.flat.where(~dropped),
+            label=self.label[~dropped],
+            load_hard_fraction=lambda: None if self.hard_fraction is None else self.hard_fraction[~dropped],
+        )
+
     @cached_property
     def particles(self) -> ak.Array:
         """Jagged four-vectors in the file's order, with `charge`, `pdgId`, `label` and the further columns."""

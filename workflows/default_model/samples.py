@@ -26,11 +26,10 @@ class Condition:
     pdg_id: bool = True
 
     def altered(self, events: pu.Events) -> pu.Events:
-        kept = events.flat.pt > self.min_pt
-        flat = events.flat.where(kept)
-        if not self.pdg_id:
-            flat = flat.with_columns(pdgId=np.full_like(flat.pdg_id, NEUTRAL_HADRON))
-        return replace(events, flat=flat, label=events.label[kept], load_hard_fraction=lambda: None)
+        events = events.without(events.flat.pt <= self.min_pt)
+        if self.pdg_id:
+            return events
+        return replace(events, flat=events.flat.with_columns(pdgId=np.full_like(events.flat.pdg_id, NEUTRAL_HADRON)))
 
 
 CMS = "Delphes CMS, pileup 60"
