@@ -1,0 +1,30 @@
+"""What the reports share: a figure as an image, and a self-contained page."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+from coffea_pu.plots.style import style
+
+
+def image(draw: Callable[[Figure], Any]) -> bytes:
+    """A PNG of what `draw` puts on a new figure."""
+    # A name in a script that the font lacks is drawn as boxes, which is no reason to alarm anyone.
+    with style(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure, buffer = Figure(), io.BytesIO()
+        draw(figure)
+        figure.savefig(buffer, format="png", dpi=110, pil_kwargs={"compress_level": 3})
+    return buffer.getvalue()
+
+
+def page(template: str, **context: Any) -> bytes:
+    """A template, named by its path in the package. It may extend `plots/page.html.j2`, and embed images by `base64`."""
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("coffea_pu", "."), autoescape=True)
+    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    return environment.get_template(template).render(context).encode(errors="backslashreplace")
