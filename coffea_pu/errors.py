@@ -19,3 +19,19 @@ class InputError(UserError):
         Traceback (most recent call last):
         coffea_pu.errors.InputError: missing.root: no such file
     """
+
+
+class MissingFile(InputError):
+    """An event file that is not there."""
+
+
+class PassingError(UserError):
+    """A fault of a server, a network or a worker. The input is not to blame, so it is never skipped."""
+
+
+class EventError(InputError):
+    """One event that a method refuses. Whoever knows the chunk's file turns `event`, its index, into an entry."""
+
+    def __init__(self, message: str, event: int = 0) -> None:
+        super().__init__(message)
+        self.event = event

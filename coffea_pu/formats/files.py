@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from fnmatch import translate
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import uproot
 
-from coffea_pu.errors import InputError, UserError
+from coffea_pu.errors import InputError, MissingFile, UserError
+from coffea_pu.formats.remote import RemoteSource, passing
+from coffea_pu.formats.servers import may_pass
 
 TREE_NAMES = ("Events", "Delphes")
 
@@ -24,6 +25,8 @@ def reading(source: str, what: str) -> Iterator[None]:
     except (UserError, MemoryError):
         raise
     except Exception as error:
+        if may_pass(error):
+            raise passing(source, error) from error
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
         raise InputError(f"{source}: cannot read {what}; the file may be damaged or cut short ({cause})") from error
 
@@ -38,12 +41,11 @@ def split_tree(name: str) -> tuple[str, str | None]:
 
 def open_file(source: str) -> Any:
     """Open a ROOT file, by its path or by a `root://` or `https://` address."""
-    options = {}
-    if source.startswith("root://") and find_spec("fsspec_xrootd") is None:
-        raise UserError(f'{source}: reading over XRootD needs an extra. In the source folder: pip install ".[xrootd]"')
+    options: dict[str, type] = {"handler": RemoteSource} if "://" in source else {}
     if "://" not in source:
-        if not Path(source).is_file():
-            raise InputError(f"{source}: {'is a folder, not a file' if Path(source).is_dir() else 'no such file'}")
+        with reading(source, "it"):
+            if not Path(source).is_file():
+                raise MissingFile(f"{source}: {'is a folder, not a file' if Path(source).is_dir() else 'no such file'}")
         with reading(source, "it"), Path(source).open("rb") as stream:
             if stream.read(4) != b"root":
                 raise InputError(f"{source}: not a ROOT file. Give a MiniAOD, PFNano, Delphes or simulated .root file.")

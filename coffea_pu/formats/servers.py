@@ -1,0 +1,136 @@
+"""One request to a file server, and whether its failure may pass."""
+
+import errno
+import math
+import os
+import sys
+import warnings
+from typing import Any, Protocol
+
+import fsspec
+
+from coffea_pu.errors import InputError, MissingFile, PassingError, UserError
+
+_NETWORK_ERRNOS = (errno.EIO, errno.ESTALE, errno.ENOTCONN, errno.EHOSTDOWN, errno.EHOSTUNREACH, errno.ENETUNREACH)
+_XROOTD_MISSING, _XROOTD_FOLDER, _XROOTD_DENIED = 3011, 3016, (3010, 3030)  # kXR_ numbers, from XProtocol.hh
+
+
+def may_pass(error: BaseException) -> bool:
+    """Whether a server, a network or a network's file system failed, and not the file."""
+    aiohttp = sys.modules.get("aiohttp")
+    if aiohttp and isinstance(error, aiohttp.ClientResponseError):
+        return error.status >= 500 or error.status in (408, 425, 429)
+    if aiohttp and isinstance(error, aiohttp.ClientError):
+        return not isinstance(error, aiohttp.InvalidURL)
+    if isinstance(error, ConnectionError | TimeoutError) or getattr(error, "errno", None) in _NETWORK_ERRNOS:
+        return True
+    return error.__cause__ is not None and may_pass(error.__cause__)
+
+
+class Server(Protocol):
+    """A remote file. A request that gets no answer in `timeout` seconds raises `TimeoutError`."""
+
+    def size(self, timeout: float) -> int: ...
+
+    def read(self, start: int, stop: int, timeout: float) -> bytes: ...
+
+    def close(self) -> None: ...
+
+
+def server(address: str) -> Server:
+    return _XRootD(address) if address.startswith(("root://", "roots://")) else _Fsspec(address)
+
+
+def _denied(address: str, cause: object) -> PassingError:
+    return PassingError(f"{address}: the server denies access ({cause}). Renew the grid proxy or the token.")
+
+
+class _Fsspec:
+    def __init__(self, address: str) -> None:
+        self._address = address
+
+    def _request(self, name: str, timeout: float, **options: Any) -> Any:
+        settings = {}
+        if self._address.startswith(("http://", "https://")):
+            import aiohttp
+
+            settings["timeout"] = aiohttp.ClientTimeout(sock_connect=timeout, sock_read=timeout)
+        system, path = fsspec.url_to_fs(self._address, **settings)  # fsspec keeps one for each setting
+        try:
+            return getattr(system, name)(path, **options)
+        except Exception as error:
+            cause = error.__cause__ or error  # fsspec's `info` reports every failure as a missing file
+            status = getattr(cause, "status", None)
+            if may_pass(cause):
+                raise cause from None
+            if status in (401, 403) or isinstance(cause, PermissionError):
+                raise _denied(self._address, status or cause) from error
+            if isinstance(error, FileNotFoundError):
+                raise MissingFile(f"{self._address}: no such file") from error
+            raise
+
+    def size(self, timeout: float) -> int:
+        size = self._request("info", timeout)["size"]
+        if size is None:
+            raise InputError(f"{self._address}: the server does not tell the file's size. Copy the file first.")
+        return size
+
+    def read(self, start: int, stop: int, timeout: float) -> bytes:
+        return self._request("cat_file", timeout, start=start, end=stop)
+
+    def close(self) -> None:
+        pass
+
+
+class _XRootD:
+    """By XRootD's own client: fsspec-xrootd keeps a broken handle, and has no way to leave a stalled connection."""
+
+    connection = 0
+    """Counts this process's failures. The client shares one connection to a server, unless their intents differ."""
+
+    def __init__(self, address: str) -> None:
+        try:
+            from XRootD import client
+        except ImportError as error:
+            raise UserError(
+                f'{address}: reading over XRootD needs an extra. In the source folder: pip install ".[xrootd]"'
+            ) from error
+        client.EnvPutInt("TimeoutResolution", 1)  # or it looks for expired requests every 15 s
+        # At exit it looks at every object, and so at one of torch's that warns when looked at.
+        warnings.filterwarnings("ignore", ".*reduce_op", FutureWarning, "XRootD")
+        self._address, self._new_file = address, client.File
+        self._file: Any = None
+
+    def _request(self, name: str, timeout: float, *arguments: Any) -> Any:
+        file, seconds = self._file, math.ceil(timeout)
+        if file is None:
+            file, intent = self._new_file(), f"xrdcl.intent=coffeapu{os.getpid()}x{_XRootD.connection}"
+            self._check(file.open(f"{self._address}{'&' if '?' in self._address else '?'}{intent}", timeout=seconds)[0])
+            self._file = file
+        status, answer = getattr(file, name)(*arguments, timeout=seconds)
+        self._check(status)
+        return answer
+
+    def _check(self, status: Any) -> None:
+        if status.ok:
+            return
+        cause = status.message.strip()
+        if status.code == status.errErrorResponse and status.errno in (_XROOTD_MISSING, _XROOTD_FOLDER):
+            raise MissingFile(f"{self._address}: no such file")
+        if status.code == status.errAuthFailed or status.errno in _XROOTD_DENIED:
+            raise _denied(self._address, cause)
+        _XRootD.connection += 1
+        self.close()
+        late = status.code in (status.errOperationExpired, status.errSocketTimeout)
+        raise (TimeoutError if late else ConnectionError)(cause)
+
+    def size(self, timeout: float) -> int:
+        return self._request("stat", timeout, False).size
+
+    def read(self, start: int, stop: int, timeout: float) -> bytes:
+        return self._request("read", timeout, start, stop - start)
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        if file is not None:
+            file.close(timeout=1)  # its destructor would wait half an hour for a stalled server
