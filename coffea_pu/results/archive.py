@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import hist
+import numpy as np
 import uhi.io.zip
 
 from coffea_pu.errors import UserError
+from coffea_pu.results.sums import Sparse, as_kept
 
 FORMAT_VERSION = 1
 HISTOGRAMS = "histograms.zip"
@@ -19,14 +21,27 @@ _REFERENCE = "reference/"
 
 def write_output(path: Path, output: Mapping[str, Any], about: Mapping[str, Any]) -> None:
     """Store a processor's output as a zip of histograms in the Unified Histogram Interface's format."""
-    hists = {name: value for name, value in output.items() if isinstance(value, hist.Hist)}
-    counts = {name: value for name, value in output.items() if name not in hists and name != "reference"}
-    hists |= {_REFERENCE + name: value for name, value in output.get("reference", {}).items()}
+    kept = as_kept(output)
+    hists = {name: value for name, value in kept.items() if isinstance(value, hist.Hist | Sparse)}
+    counts = {name: value for name, value in kept.items() if name not in hists and name != "reference"}
+    hists |= {_REFERENCE + name: value for name, value in as_kept(kept.get("reference", {})).items()}
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         index = {"format_version": FORMAT_VERSION, "histograms": list(hists), "counts": counts, "about": about}
         archive.writestr(_INDEX, json.dumps(index))
         for name, histogram in hists.items():
-            uhi.io.zip.write(archive, name, histogram)
+            _write_hist(archive, name, histogram.dense() if isinstance(histogram, Sparse) else histogram)
+
+
+def _write_hist(archive: zipfile.ZipFile, name: str, histogram: hist.Hist) -> None:
+    """As `uhi.io.zip.write`, which before uhi 1.2 gives the edges of all a histogram's axes one name."""
+    described = histogram._to_uhi_()
+    parts = {"storage": described["storage"], **{f"axis_{n}": axis for n, axis in enumerate(described["axes"])}}
+    for place, part in parts.items():
+        for key in uhi.io.ARRAY_KEYS & part.keys():
+            values, part[key] = part[key], f"{name}_{place}_{key}.npy"
+            with archive.open(part[key], "w") as stream:
+                np.save(stream, values)
+    archive.writestr(f"{name}.json", json.dumps(described))
 
 
 def read_output(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
