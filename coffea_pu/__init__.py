@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from coffea_pu.physics.scores import median_and_width as median_and_width
     from coffea_pu.processor import PileupProcessor as PileupProcessor
     from coffea_pu.results import Results as Results
+    from coffea_pu.running.clusters import cluster as cluster
     from coffea_pu.running.job import plot as plot
     from coffea_pu.running.job import run as run
     from coffea_pu.running.scan import tune_hybrid as tune_hybrid
@@ -60,6 +61,7 @@ _HOMES = {
     "StoredPuppi": "methods.stored_puppi",
     "UNLABELLED": "labels",
     "UserError": "errors",
+    "cluster": "running.clusters",
     "demo": "simulation.demo",
     "export": "nn.export",
     "from_arrays": "formats",

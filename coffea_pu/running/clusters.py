@@ -1,11 +1,11 @@
 """dask clusters: a user's own, or one started here and closed to other users by TLS."""
 
 import logging
+import os
 import shutil
 import signal
-import subprocess
 import tempfile
-import time
+from asyncio import CancelledError
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -16,6 +16,9 @@ import loky
 from distributed import Client, LocalCluster, Security
 
 from coffea_pu.errors import UserError
+from coffea_pu.formats.remote import TIMEOUT
+from coffea_pu.running.executors import ONE_THREAD, choose
+from coffea_pu.running.supervisor import Supervisor
 
 # On import, dask-jobqueue makes Ctrl-C exit with status 0, as if the job had succeeded.
 _on_interrupt = signal.getsignal(signal.SIGINT)
@@ -27,9 +30,10 @@ finally:
         signal.signal(signal.SIGINT, _on_interrupt)
 
 _KEY_FILE = "coffea-pu-key.pem"
-_GONE_SECONDS = 40  # longer than dask takes to replace a lost worker
 # dask always starts an HTTP server, which TLS does not guard. It gets no pages, and listens on loopback only.
 _NO_PAGES: dict[str, list[str]] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
+# A worker's memory is libraries and the chunk at hand. dask cannot spill either, so a paused worker never resumes.
+_NO_PAUSE = {f"distributed.worker.memory.{name}": False for name in ("target", "spill", "pause")}
 _LOOPBACK = "127.0.0.1:0"
 
 
@@ -76,6 +80,8 @@ def _job_options(system: str, key: str, key_file: Path, environment: Mapping[str
         "memory": configured("memory") or f"{2 * cores}GB",
     }
     exports = {**environment, "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]"}
+    exports |= {f"DASK_{name.upper().replace('.', '__')}": str(value) for name, value in _NO_PAUSE.items()}
+    exports |= {TIMEOUT: os.environ[TIMEOUT]} if TIMEOUT in os.environ else {}
     prologue = [f"export {name}={value}" for name, value in exports.items()]
     if system == "slurm":  # Slurm shows a job's script only to its owner and the administrators
         prologue += ["KEY=$(mktemp)", "trap 'rm -f \"$KEY\"' EXIT", f"cat > \"$KEY\" <<'END'\n{key}\nEND"]
@@ -109,7 +115,7 @@ def job_script(system: str, environment: Mapping[str, str]) -> str:
 
 
 @contextmanager
-def _batch(system: str, jobs: int, environment: Mapping[str, str]) -> Iterator[tuple[Any, Callable[[], None]]]:
+def _batch(system: str, jobs: int, environment: Mapping[str, str]) -> Iterator[tuple[Any, Supervisor]]:
     cluster_class, job_class, list_jobs = _SYSTEMS[system]
     if shutil.which(job_class.submit_command) is None:
         raise UserError(f"The executor {system} needs the command {job_class.submit_command}, which is not on the PATH")
@@ -125,53 +131,28 @@ def _batch(system: str, jobs: int, environment: Mapping[str, str]) -> Iterator[t
             for part in ("cert", "key")
         }
         scheduler = dask.config.get(f"jobqueue.{system}.scheduler-options", None) or {}
-        with cluster_class(
+        started = cluster_class(
             job_cls=job_class,
             security=Security(require_encryption=True, tls_ca_file=str(key_file), **paths),
             scheduler_options={"dashboard": False, "dashboard_address": _LOOPBACK, **scheduler},
             silence_logs=logging.CRITICAL,
             **_job_options(system, key, key_file, environment),
-        ) as cluster:
-            cluster.scale(jobs=jobs)
-            try:
-                cluster.sync(cluster._correct_state)
-            except RuntimeError as error:
-                raise UserError(f"{system} did not accept the job. See it with --dry-run.\n{error}") from error
-            cluster.adapt(minimum_jobs=jobs, maximum_jobs=jobs)  # replaces the jobs that die or run out of time
-            yield cluster, _watcher(cluster, system, list_jobs)
-
-
-def _watcher(cluster: Any, system: str, list_jobs: list[str]) -> Callable[[], None]:
-    """Jobs may queue for hours, so there is no timeout; but if none is left in the queue, no worker will come."""
-    last_seen = time.monotonic()
-
-    def watch() -> None:
-        nonlocal last_seen
-        if not cluster.scheduler.workers:
-            queue = subprocess.run(list_jobs, capture_output=True, text=True)
-            if queue.returncode == 0 and not {job.job_id for job in cluster.workers.values()} & {*queue.stdout.split()}:
-                if time.monotonic() - last_seen > _GONE_SECONDS:
-                    raise UserError(
-                        f"Every {system} job ended or was held, and no worker is connected. Set log-directory in "
-                        "dask-jobqueue's configuration to see why; often the workers lack this Python environment."
-                    )
-                return
-        last_seen = time.monotonic()
-
-    return watch
+        )
+        with started, Supervisor(started, system, jobs, list_jobs) as supervisor:
+            yield started, supervisor
 
 
 @contextmanager
 def connect(
-    executor: Any, workers: int | None, environment: Mapping[str, str]
+    executor: Any, workers: int | None, environment: Mapping[str, str], as_default: bool = False
 ) -> Iterator[tuple[Client, Callable[[], None]]]:
     """A client, and a check to call while waiting. A user's own client is left open."""
     if not isinstance(executor, str):
         yield executor, lambda: None
         return
     with ExitStack() as stack:
-        target, watch = executor, lambda: None
-        stack.enter_context(dask.config.set(_NO_PAGES))
+        target, supervisor = executor, None
+        stack.enter_context(dask.config.set({**_NO_PAGES, **_NO_PAUSE}))
         if executor == "dask":
             local = LocalCluster(
                 n_workers=workers or loky.cpu_count(),
@@ -185,9 +166,37 @@ def connect(
             )
             target = stack.enter_context(local)
         elif executor in _SYSTEMS:
-            target, watch = stack.enter_context(_batch(executor, workers or 1, environment))
+            target, supervisor = stack.enter_context(_batch(executor, workers or 1, environment))
         try:
-            client = stack.enter_context(Client(target, set_as_default=False))
+            client = stack.enter_context(Client(target, set_as_default=as_default))
         except (OSError, TypeError) as error:  # TypeError: a tls:// address without keys
             raise UserError(f"Cannot connect to the dask scheduler {executor}: {error}") from error
-        yield client, watch
+        if supervisor is not None:
+            supervisor.on_failure = client.close  # which ends every wait for a result
+        yield client, supervisor.check if supervisor else lambda: None
+
+
+@contextmanager
+def cluster(executor: str, workers: int | None = None) -> Iterator[Client]:
+    """Start the cluster that `run` would, for coffea's `DaskExecutor` and a processor of your own.
+
+    It takes the same dask-jobqueue configuration, accepts only TLS, replaces the jobs that end, and cancels them all
+    when the block is left. Within the block it is dask's default client.
+
+    Args:
+        executor: `"slurm"`, `"htcondor"`, or `"dask"` for local processes.
+        workers: Batch jobs, or local workers.
+
+    Example:
+        >>> with pu.cluster("dask", workers=1) as client:  # then coffea.processor.DaskExecutor(client=client)
+        ...     client.submit(abs, -1).result()
+        1
+    """
+    if (name := choose(executor, workers)) not in ("dask", *_SYSTEMS):
+        raise UserError(f"A cluster is dask, {' or '.join(_SYSTEMS)}, got {executor!r}")
+    with connect(name, workers, ONE_THREAD, as_default=True) as (client, check):
+        try:
+            yield client
+        except (Exception, CancelledError):
+            check()
+            raise

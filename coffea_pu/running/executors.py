@@ -1,21 +1,35 @@
 """Where a job's tasks run. Every choice is a `concurrent.futures` executor from loky or dask."""
 
+import asyncio
+import logging
+import os
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
+from concurrent.futures import BrokenExecutor, CancelledError, Future
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
+from operator import length_hint
+from queue import Empty, SimpleQueue
 from typing import Any
 
-from coffea_pu.errors import InputError, UserError
+import cloudpickle
+
+from coffea_pu.errors import InputError, PassingError, UserError
 
 NAMES = ("in-process", "processes", "dask", "slurm", "htcondor")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
-_WATCH_SECONDS = 10
-_LOST = (
-    "A worker died, perhaps killed for its memory or its time limit. Finished work is kept: "
-    "run the same command again to do the rest, with a smaller --chunksize if memory was the cause."
-)
+WATCH_SECONDS = 5.0
+SILENT_SECONDS = 45.0
+"""The longest that a job waits without saying what for."""
+
+_DASK_BUNDLE = 8  # dask takes the driver several ms for a task
+_KEPT = "Finished work is kept: run the same command again to do the rest"
+_LOST = "A worker died, perhaps killed for its memory or its time limit. If memory was the cause, lower --chunksize."
+Task = tuple[Any, ...]
+log = logging.getLogger(__name__)
 
 
 def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -26,6 +40,21 @@ def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
         return type(error)(str(error))
 
 
+def _opener() -> Callable[[bytes], list[Any] | str]:
+    """What a worker is asked to call. A local function travels whole, so it runs where nothing else can be imported."""
+
+    def run(parcel: bytes) -> list[Any] | str:
+        import pickle
+
+        try:
+            function, tasks = pickle.loads(parcel)
+        except (ImportError, AttributeError) as error:
+            return str(error)
+        return [function(*task) for task in tasks]
+
+    return run
+
+
 @dataclass(frozen=True)
 class Pool:
     """Runs tasks, and hands each result to the driver as soon as it is there."""
@@ -33,36 +62,92 @@ class Pool:
     submit: Callable[..., Future[Any]] | None = None
     """None runs the tasks in this process."""
     window: Callable[[], int] = lambda: 1
-    """How many tasks to have under way: enough to keep the workers busy, and no more, so that memory stays flat."""
-    watch: Callable[[], None] = lambda: None
-    """Called while nothing finishes; raises if nothing ever will."""
-    lost: tuple[type[BaseException], ...] = (BrokenExecutor, CancelledError)
+    """How many calls to have under way: enough to keep the workers busy, and no more, so that memory stays flat."""
+    watch: Callable[[], str] = lambda: ""
+    """Called while nothing finishes. It says what the job waits for, or raises if nothing ever will finish."""
+    killed: tuple[type[BaseException], ...] = ()
+    """The errors of a call whose worker died, while the others live."""
+    bundle: int = 1
+    """The most tasks in one call."""
 
-    def map(self, function: Callable[..., Any], tasks: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any, Any]]:
-        """Yield (task, result) in any order. Unreadable input gives an `InputError` as the result; all else raises."""
-        for task, result in self._results(function, iter(tasks)):
-            if isinstance(result, UserError) and not isinstance(result, InputError):
-                raise result
-            yield task, result
+    def map(
+        self, function: Callable[..., Any], tasks: Iterable[Task], small_results: bool = False
+    ) -> Iterator[tuple[Any, Any]]:
+        """Yield (task, result) in any order. Unreadable input gives an `InputError` as the result; all else raises.
 
-    def _results(self, function: Callable[..., Any], tasks: Iterator[tuple[Any, ...]]) -> Iterator[tuple[Any, Any]]:
+        A task that meets a passing fault is put off until the others are done, and then tried once more. With
+        `small_results`, a list's tasks may travel in bundles.
+        """
+        postponed: list[Task] = []
+        faults: set[PassingError] = set()  # since the last success
+        for last in (False, True):
+            failed = None
+            for task, result in self._results(function, iter(tasks), self.bundle if small_results and not last else 1):
+                if isinstance(result, PassingError):
+                    postponed.append(task)
+                    faults.add(failed := result)
+                    if len(faults) > self.window() + 1:
+                        raise PassingError(f"{result} {_KEPT}.")
+                    if len(postponed) == 1 and not last:
+                        log.warning("%s That is tried again after the other work.", result)
+                elif isinstance(result, UserError) and not isinstance(result, InputError):
+                    raise result
+                else:
+                    faults.clear()
+                    yield task, result
+            if failed is not None and last:
+                raise PassingError(f"{failed} {_KEPT}.")
+            tasks, postponed = postponed, []
+
+    def _results(self, function: Callable[..., Any], tasks: Iterator[Task], bundle: int) -> Iterator[tuple[Any, Any]]:
         if self.submit is None:
             yield from ((task, _attempt(function, *task)) for task in tasks)
             return
-        pending: dict[Future[Any], tuple[Any, ...]] = {}
+        pending: dict[Future[Any], list[Task]] = {}
+        done: SimpleQueue[Future[Any]] = SimpleQueue()
+        run, finished = _opener(), 0
         try:
             while True:
-                for task in islice(tasks, max(self.window() - len(pending), 0)):
-                    pending[self.submit(_attempt, function, *task)] = task
+                while len(pending) < (window := self.window()):
+                    # Small at first, so that an error shows soon, and at last, so that the workers end together.
+                    size = max(min(bundle, finished // window, length_hint(tasks) // window), 1)
+                    if not (some := list(islice(tasks, size))):
+                        break
+                    future = self.submit(run, cloudpickle.dumps((partial(_attempt, function), some)))
+                    pending[future] = some
+                    future.add_done_callback(done.put)
                 if not pending:
                     return
-                done = wait(pending, _WATCH_SECONDS, FIRST_COMPLETED).done
-                if not done:
-                    self.watch()
-                for future in done:
-                    yield pending.pop(future), future.result()
-        except self.lost as error:
-            raise UserError(_LOST) from error
+                future = self._next(done)
+                some = pending.pop(future)
+                finished += len(some)
+                yield from zip(some, self._unpacked(future, len(some)), strict=True)
+        except (BrokenExecutor, CancelledError, asyncio.CancelledError) as error:
+            self.watch()
+            raise UserError(f"{_LOST} {_KEPT}.") from error
+
+    def _next(self, done: SimpleQueue[Future[Any]]) -> Future[Any]:
+        start = spoke = time.monotonic()
+        while True:
+            try:
+                return done.get(timeout=WATCH_SECONDS)
+            except Empty:
+                reason = self.watch() or "The workers are busy, or wait for their input."
+            if time.monotonic() - spoke >= SILENT_SECONDS:
+                spoke = time.monotonic()
+                log.warning("Nothing has finished for %.0f s. %s", spoke - start, reason)
+
+    def _unpacked(self, future: Future[Any], count: int) -> list[Any]:
+        try:
+            results = future.result()
+        except self.killed:
+            return [PassingError(_LOST)] * count
+        if isinstance(results, str):
+            raise UserError(
+                f"A worker cannot load the job ({results}). The workers need the driver's version of coffea-pu, and "
+                "each module of your own that the job uses: install it there, or put its folder on their PYTHONPATH."
+            )
+        return results
 
 
 def choose(executor: Any, workers: int | None) -> Any:
@@ -84,6 +169,17 @@ def choose(executor: Any, workers: int | None) -> Any:
     return executor
 
 
+def _end_with(driver: int) -> None:
+    """In a worker: leave when the driver is gone, even if it was killed and could tell nobody."""
+
+    def watch() -> None:
+        while os.getppid() == driver:
+            time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 @contextmanager
 def start(executor: Any, workers: int | None) -> Iterator[Pool]:
     """Start the workers, and stop them when the block ends, however it ends."""
@@ -94,23 +190,24 @@ def start(executor: Any, workers: int | None) -> Iterator[Pool]:
         import loky
 
         count = workers or loky.cpu_count()
-        # The timeout also ends the workers of a driver that was killed.
         # loky would take loading torch for a memory leak, and restart the worker.
-        processes = loky.ProcessPoolExecutor(count, timeout=30, env=ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e12"})
+        environment = ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e12"}
+        processes = loky.ProcessPoolExecutor(count, initializer=_end_with, initargs=(os.getpid(),), env=environment)
         try:
             yield Pool(processes.submit, lambda: 2 * count)
         finally:
             processes.shutdown(kill_workers=True)
     else:
         from distributed import KilledWorker
-        from distributed.client import FutureCancelledError
 
-        from coffea_pu.running import clusters
+        from coffea_pu.running import clusters, health
 
-        with clusters.connect(executor, workers, ONE_THREAD) as (client, watch):
-            tasks = client.get_executor(pure=False)
+        with clusters.connect(executor, workers, ONE_THREAD) as (client, check):
+            tasks, state = client.get_executor(pure=False), health.Health(client, check)
             try:
-                lost = (KilledWorker, CancelledError, FutureCancelledError)
-                yield Pool(tasks.submit, lambda: 3 * max(sum(client.nthreads().values()), 4), watch, lost)
+                yield Pool(
+                    tasks.submit, lambda: 3 * max(state.threads(), 4), state.watch, (KilledWorker,), _DASK_BUNDLE
+                )
             finally:
-                tasks.shutdown(wait=False)  # cancels what is pending, which matters on a cluster that lives on
+                if client.status == "running":
+                    tasks.shutdown(wait=False)  # cancels what is pending, which matters on a cluster that lives on

@@ -2,7 +2,11 @@ import json
 import os
 import signal
 import subprocess
+import sys
+import threading
 import time
+import types
+from contextlib import suppress
 from functools import partial
 
 import psutil
@@ -11,7 +15,7 @@ from distributed import Client, LocalCluster
 from samples import COMMAND, cli, write_events
 
 import coffea_pu as pu
-from coffea_pu.running import clusters, executors
+from coffea_pu.running import clusters, executors, health
 
 run = partial(pu.run, report=False, progress=False)
 
@@ -97,6 +101,8 @@ def test_a_local_cluster_needs_tls_listens_on_loopback_and_gives_workers_one_thr
             link.laddr.ip for process in family for link in process.net_connections() if link.status == "LISTEN"
         } == {"127.0.0.1"}
         assert client.submit(os.getenv, "NUMBA_NUM_THREADS").result() == "1"
+        pauses = client.run(lambda dask_worker: dask_worker.memory_manager.memory_pause_fraction)
+        assert list(pauses.values()) == [False]
 
 
 @pytest.mark.parametrize(
@@ -106,9 +112,96 @@ def test_a_dry_run_prints_the_job_script_of_the_ready_setup(pytestconfig, tmp_pa
     environment = os.environ | {"DASK_CONFIG": str(pytestconfig.rootpath / f"workflows/{system}/gpu.yaml")}
     done = cli("run", "any.root", "-o", "out", "--executor", system, "--dry-run", env=environment, cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
-    for expected in (request_line, "--nthreads 1", "--nworkers 8", "--tls-key", "OMP_NUM_THREADS=1"):
+    for expected in (
+        request_line,
+        "--nthreads 1",
+        "--nworkers 8",
+        "--tls-key",
+        "OMP_NUM_THREADS=1",
+        "MEMORY__PAUSE=False",
+    ):
         assert expected in done.stdout
     assert not (tmp_path / "out").exists()
+
+
+def test_local_workers_end_with_a_driver_that_is_killed():
+    code = (
+        "import time; from coffea_pu.running.executors import start\n"
+        "with start('processes', 2) as pool:\n"
+        "    for _ in pool.map(time.sleep, [(0,), (600,), (600,)]): print(flush=True)"
+    )
+    with subprocess.Popen([COMMAND[0], "-c", code], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as driver:
+        driver.stdout.readline()
+        workers = psutil.Process(driver.pid).children(recursive=True)
+        driver.kill()
+    assert len(workers) >= 2
+    for _ in range(200):
+        with suppress(psutil.NoSuchProcess):
+            if not (workers := [each for each in workers if each.is_running() and each.status() != "zombie"]):
+                break
+        time.sleep(0.1)
+    for worker in workers:
+        worker.kill()
+    assert not workers
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """A user's own cluster of one worker, and a driver that waits a fraction of the usual time."""
+    monkeypatch.setattr(executors, "WATCH_SECONDS", 0.1)
+    monkeypatch.setattr(executors, "SILENT_SECONDS", 0.5)
+    monkeypatch.setattr(health, "PAUSED_SECONDS", 0.5)
+    options = {"n_workers": 1, "threads_per_worker": 1, "processes": False, "host": "127.0.0.1", "protocol": "tcp"}
+    with (
+        LocalCluster(
+            **options, dashboard_address=None, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        executors.start(client, None) as pool,
+    ):
+        yield cluster, pool
+
+
+def test_a_worker_that_dask_has_paused_ends_in_a_message(impatient):
+    cluster, pool = impatient
+    cluster.workers[0].memory_manager.memory_limit = 1000
+    while cluster.workers[0].status.name != "paused":
+        time.sleep(0.05)
+    with pytest.raises(pu.UserError, match="paused 1 of 1 workers for their memory"):
+        list(pool.map(abs, [(-1,)]))
+
+
+def test_a_job_says_that_it_waits_for_workers_and_goes_on_when_one_comes(impatient, caplog):
+    cluster, pool = impatient
+    cluster.scale(0)
+    while cluster.scheduler.workers:
+        time.sleep(0.05)
+
+    def come_when_missed():
+        while "No worker is connected" not in caplog.text:
+            time.sleep(0.05)
+        cluster.scale(1)
+
+    threading.Thread(target=come_when_missed, daemon=True).start()
+    assert list(pool.map(abs, [(-1,)])) == [((-1,), 1)]
+    assert "Nothing has finished" in caplog.text
+
+
+def test_a_module_that_a_worker_lacks_is_named(monkeypatch):
+    module = types.ModuleType("only_on_the_driver")
+    exec("def method(): pass", vars(module))
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    for name in ("processes", "dask"):
+        with (
+            executors.start(name, 1) as pool,
+            pytest.raises(pu.UserError, match="No module named 'only_on_the_driver'"),
+        ):
+            list(pool.map(module.method, [()]))
+
+
+def test_bundled_tasks_each_give_their_result_once(impatient):
+    tasks = [(-number,) for number in range(400)]
+    assert sorted(impatient[1].map(abs, tasks, small_results=True)) == sorted((task, -task[0]) for task in tasks)
 
 
 def test_an_unknown_executor_is_refused(sample, tmp_path):
