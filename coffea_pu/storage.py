@@ -11,16 +11,24 @@ PARTIAL_SUFFIX = ".partial"
 
 
 @contextmanager
+def writing(path: str | Path) -> Iterator[None]:
+    """Turn a failed write into an error that names the file."""
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"{path}: cannot be written ({error.strerror or error})") from error
+
+
+@contextmanager
 def atomic(path: str | Path) -> Iterator[Path]:
     """Yield a scratch path beside `path`, and rename it to `path` if the block succeeds."""
     path = Path(path)
     scratch = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        scratch.replace(path)
-    except OSError as error:
-        raise UserError(f"{path}: cannot be written ({error.strerror or error})") from error
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield scratch
+            scratch.replace(path)
     finally:
         if scratch.exists():
             scratch.unlink()
@@ -34,9 +42,7 @@ def require_new(path: str | Path, overwrite: bool) -> None:
     if path.exists() and not overwrite:
         raise UserError(f"{path} exists. Choose another name, or replace it with --overwrite (overwrite=True).")
     probe = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
-    try:
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         probe.touch()
         probe.unlink()
-    except OSError as error:
-        raise UserError(f"{path}: cannot be written ({error.strerror})") from error

@@ -1,5 +1,6 @@
 """Weights from a graph network."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -62,6 +63,11 @@ class GNN:
             events = _for_version_1(events)
         batch = network_inputs(events, self.stored.columns)
         return events.weights_from(inference.predict(self.stored, batch, inference.find_device(self.device)))
+
+
+def without_placement(description: str) -> str:
+    """A text with `repr`s of networks, less where each model lies and runs. Its digest says what it computes."""
+    return re.sub(r"GNN\(model=.*?, device='[\w:]+', sha256=", "GNN(sha256=", description)
 
 
 def network_inputs(events: Events, columns: Sequence[str]) -> Batch:

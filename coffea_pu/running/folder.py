@@ -5,21 +5,32 @@ import hashlib
 import json
 import shutil
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from coffea_pu.errors import UserError
+from coffea_pu.methods.gnn import without_placement
 from coffea_pu.methods.hybrid import Hybrid
+from coffea_pu.running.addresses import location
 from coffea_pu.running.chunks import File
+from coffea_pu.running.fileset import Input
 from coffea_pu.storage import PARTIAL_SUFFIX, atomic
 
 _STATE = ".coffea-pu"
 _PACKAGES = ("coffea-pu", "coffea", "awkward", "uproot", "hist", "fastjet", "numba", "numpy", "torch")
+
+# What runs before or after the chunks, or only decides where they run. Any other file counts, a new one too.
+_NOT_IN_A_CHUNK = (
+    *("__init__.py", "extend.py", "cli/", "plots/", "results/", "simulation/", "training/"),
+    *("physics/scores.py", "physics/tuning.py", "nn/export.py"),
+    *(f"running/{name}.py" for name in ("clusters", "executors", "health", "job", "ledger", "scan", "supervisor")),
+)
 
 
 @cache
@@ -29,8 +40,10 @@ def versions() -> dict[str, str]:
 
 @cache
 def _code() -> str:
-    """The package's own source, which can change without its version."""
-    return digest([path.read_text("utf-8") for path in sorted(Path(__file__).parents[1].rglob("*.py"))])
+    """The source that a chunk's output depends on, which can change without the package's version."""
+    package = Path(__file__).parents[1]
+    names = sorted(path.relative_to(package).as_posix() for path in package.rglob("*.py"))
+    return digest([(package / name).read_text("utf-8") for name in names if not name.startswith(_NOT_IN_A_CHUNK)])
 
 
 def digest(value: Any) -> str:
@@ -76,6 +89,10 @@ def alone_in(path: str | Path, product: str) -> Iterator[None]:
         yield
 
 
+def _name(item: Input) -> str:
+    return digest([item.dataset, location(item.path), repr(item.metadata)])
+
+
 @dataclass(frozen=True)
 class Folder:
     """Finished work lies under a name made of the settings, the code and the input file, so it never goes stale."""
@@ -86,7 +103,7 @@ class Folder:
 
     @classmethod
     def of(cls, path: str | Path, product: str, settings: Mapping[str, Any], resumable: bool) -> "Folder":
-        ordered = json.dumps(settings, default=repr)
+        ordered = without_placement(json.dumps(settings, default=repr))
         return cls(Path(path), product, digest([ordered, versions(), _code()]) if resumable else uuid.uuid4().hex)
 
     @property
@@ -95,10 +112,23 @@ class Folder:
 
     def place(self, file: File) -> Path:
         """Where the finished work on this input goes."""
-        item = file.input
-        return self.staging / digest(
-            [item.dataset, item.path, repr(item.metadata), file.treename, file.uuid.hex(), file.stamp]
-        )
+        return self.staging / f"{_name(file.input)}-{digest([file.treename, file.uuid.hex(), file.stamp])}"
+
+    @property
+    def forms(self) -> Path:
+        """For the axes of the finished work's histograms."""
+        return self.path / _STATE / "forms"
+
+    @cached_property
+    def _places(self) -> dict[str, list[Path]]:
+        places = defaultdict(list)
+        for path in self.staging.glob("*-*"):
+            places[path.name.partition("-")[0]].append(path)
+        return places
+
+    def earlier(self, item: Input) -> list[Path]:
+        """The places of each version of this input that was worked on, the latest first."""
+        return sorted(self._places.get(_name(item), []), key=lambda path: -path.stat().st_mtime_ns)
 
     def tidy(self) -> None:
         """After a job has succeeded, drop the work of other settings and what killed writes left behind."""

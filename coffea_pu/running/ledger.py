@@ -1,15 +1,18 @@
 """What `run` and `write_weights` share: opening the inputs, spreading the chunks, and accounting for every event."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import awkward as ak
 from tqdm.auto import tqdm
 
-from coffea_pu.errors import InputError, UserError
+from coffea_pu.errors import InputError, MissingFile, UserError
 from coffea_pu.running import chunks
+from coffea_pu.running.addresses import distinct
 from coffea_pu.running.chunks import File, Span
 from coffea_pu.running.executors import Pool
 from coffea_pu.running.fileset import Input
@@ -44,6 +47,10 @@ class Ledger:
     skipped: list[dict[str, Any]] = field(default_factory=list)
     reused: int = 0
     """The events that earlier jobs had done."""
+    small_results: bool = False
+    """Whether several chunks' results may travel together."""
+    recall: Callable[[Input], File | None] = lambda item: None
+    """An input as it was when an earlier job worked on it."""
 
     def complete(
         self,
@@ -100,15 +107,18 @@ class Ledger:
                 else:
                     yield item, chunksize
 
-        results = self.pool.map(chunks.inspect, wanted())
+        results = self.pool.map(chunks.inspect, wanted() if self.max_chunks else list(wanted()), small_results=True)
         for (item, _), file in tqdm(results, "opening", len(inputs), unit="file", delay=2, disable=not self.progress):
+            if isinstance(file, MissingFile) and self.skip_bad_files and (earlier := self.recall(item)):
+                logging.getLogger(__name__).warning("%s. The work that was finished on it stays in the results.", file)
+                file = earlier
             if isinstance(file, InputError):
                 self._skip(item, file)
             else:
                 opened[item] = file
                 planned[item.dataset] += len(file.edges) - 1
         self.require(bool(opened))
-        return [opened[item] for item in inputs if item in opened]
+        return distinct(opened[item] for item in inputs if item in opened)
 
     def require(self, anything_read: bool) -> None:
         if not anything_read:
@@ -138,8 +148,8 @@ class Ledger:
         with tqdm(
             desc="processing", total=total, unit="event", smoothing=0.1, disable=not (self.progress and total)
         ) as bar:
-            arguments = ((file, span, function, all_branches) for file, span in tasks)
-            for (file, span, *_), result in self.pool.map(chunks.process, arguments):
+            task = partial(chunks.process, function=function, all_branches=all_branches)
+            for (file, span), result in self.pool.map(task, tasks, self.small_results):
                 if isinstance(result, InputError):
                     self._skip(file.input, result, span)
                     result = None

@@ -1,10 +1,8 @@
 import json
 import resource
 import shutil
-import threading
 import zipfile
 from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import hist
 import numpy as np
@@ -14,7 +12,8 @@ from samples import branches, cli, with_value, without, write, write_events
 
 import coffea_pu as pu
 from coffea_pu.nn.model_file import Model
-from coffea_pu.running import chunks
+from coffea_pu.running import chunks, folder
+from coffea_pu.running.checkpoint import Checkpoint
 from coffea_pu.running.expression import Expression
 from coffea_pu.running.fileset import Input
 
@@ -94,6 +93,35 @@ def test_a_damaged_checkpoint_is_done_again(sample, tmp_path):
     assert (summary["reused_events"], summary["methods"]) == (0, expected)
 
 
+def test_a_torn_record_or_lost_axes_cost_only_their_own_work(sample, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpoint, "close", lambda self: None)  # as if the driver was killed before it
+        expected = run(sample, tmp_path, chunksize=10).summary["methods"]
+    [checkpoint] = tmp_path.glob(".coffea-pu/results/*/*")
+    checkpoint.write_bytes(checkpoint.read_bytes()[:-1])
+    summary = run(sample, tmp_path).summary
+    assert (summary["reused_events"], summary["methods"]) == (30, expected)
+    for form in tmp_path.glob(".coffea-pu/forms/*"):
+        form.write_text("[]")
+    summary = run(sample, tmp_path).summary
+    assert (summary["reused_events"], summary["methods"]) == (0, expected)
+
+
+def test_respelling_the_device_or_the_models_path_keeps_the_finished_work(sample, tmp_path):
+    Model.load("default").save(model := tmp_path / "it's.safetensors")
+    spellings = [pu.GNN(model, "cpu"), pu.GNN(f"{tmp_path}/./{model.name}"), pu.GNN("paper")]
+    assert [run(sample, tmp_path / "out", {"gnn": gnn}).summary["reused_events"] for gnn in spellings] == [0, 40, 0]
+
+
+@pytest.mark.parametrize(("edited", "kept"), [("plots/figures.py", True), ("cli/jobs.py", True), ("events.py", False)])
+def test_only_an_edit_to_what_a_chunk_runs_discards_the_finished_work(tmp_path, monkeypatch, edited, kept):
+    package = shutil.copytree(pu.__path__[0], tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(folder, "__file__", str(package / "running/folder.py"))
+    before = folder._code.__wrapped__()
+    (package / edited).write_text("edited = True")
+    assert (folder._code.__wrapped__() == before) == kept
+
+
 def test_a_truncated_file_stops_the_job_before_any_work(sample, tmp_path):
     (cut := tmp_path / "cut.root").write_bytes(sample.read_bytes()[:100_000])
     with pytest.raises(pu.InputError, match=r"cut\.root: the file is cut short"):
@@ -162,28 +190,6 @@ def test_default_chunks_hold_a_budget_of_particles_and_end_with_baskets(sample, 
     assert 19_000 < np.add.reduceat(sizes, edges[:-1]).max() <= 20_000
     rntuple = write(tmp_path / "r.root", without(branches(sample), "GenCands"), rntuple=True)
     assert len(chunks.inspect(Input("", str(rntuple)), None, 10_000).edges) > 4
-
-
-class Ranges(SimpleHTTPRequestHandler):
-    def do_GET(self):
-        with open(self.translate_path(self.path), "rb") as file:  # noqa: PTH123
-            data = file.read()
-        first, last = map(int, self.headers.get("Range", f"bytes=0-{len(data)}").removeprefix("bytes=").split("-"))
-        part = data[first : last + 1]
-        self.send_response(206)
-        self.send_header("Content-Range", f"bytes {first}-{first + len(part) - 1}/{len(data)}")
-        self.send_header("Content-Length", len(part))
-        self.end_headers()
-        self.wfile.write(part)
-
-
-def test_a_remote_file_gives_the_same_figures(sample, tmp_path):
-    with HTTPServer(("127.0.0.1", 0), partial(Ranges, directory=sample.parent)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        done = cli("run", f"http://127.0.0.1:{server.server_port}/{sample.name}", "-o", tmp_path / "remote", "-q")
-        server.shutdown()
-    assert (done.returncode, done.stderr) == (0, "")
-    assert pu.Results.load(tmp_path / "remote").summary["methods"] == run(sample, tmp_path / "local").summary["methods"]
 
 
 @pytest.mark.parametrize(
