@@ -55,7 +55,7 @@ class Events:
         weight: Per event: the generator weight, or 1.
         label_source: What the track labels were taken from.
         stored_met: The experiment's own MET estimates, by name, as rows of (px, py).
-        estimated: Which of `n_vertices` and `tracker_eta` the input did not state.
+        estimated: Which of `n_vertices`, `tracker_eta` and `weight` the input did not state.
         load_truth: Gives the generator particles, or None, or the reason why they cannot be used.
         load_hard_fraction: Gives each particle's true share from the leading vertex, or None.
 
@@ -96,7 +96,7 @@ class Events:
         def per_event(value: ArrayLike) -> Array:
             return np.broadcast_to(np.asarray(value, np.float64), len(flat)).copy()
 
-        stated = {"n_vertices": n_vertices, "tracker_eta": tracker_eta}
+        stated = {"n_vertices": n_vertices, "tracker_eta": tracker_eta, "weight": weight}
         rest["estimated"] = frozenset(name for name, value in stated.items() if value is None)
         label = np.where((flat.charge != 0) & (flat.pt > 0), np.asarray(label, np.int8), np.int8(UNLABELLED))
         tracker_eta = tracker_extent(flat) if tracker_eta is None else per_event(tracker_eta)
