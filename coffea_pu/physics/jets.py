@@ -7,8 +7,6 @@ import fastjet
 import numpy as np
 
 from coffea_pu.errors import UserError
-from coffea_pu.events import Events
-from coffea_pu.formats import as_events
 from coffea_pu.particles import Array, Particles, momenta
 
 DEFAULT_RADIUS = 0.7
@@ -25,6 +23,35 @@ class Jets(NamedTuple):
     phi: Array
     mass: Array
 
+    def take(self, index: Array) -> "Jets":
+        """The jets at `index`, which must keep the events in their order."""
+        event = self.event[index]
+        offsets = np.searchsorted(event, np.arange(len(self.offsets)))
+        return Jets(offsets, event, self.pt[index], self.eta[index], self.phi[index], self.mass[index])
+
+    def scaled(self, factor: Array, min_pt: float = 0.0) -> tuple["Jets", Array]:
+        """Those above `min_pt` once their four-vectors are multiplied, sorted anew; and where each one was."""
+        scaled = self._replace(pt=self.pt * factor, mass=self.mass * factor)
+        order = np.lexsort((-scaled.pt, self.event))
+        order = order[scaled.pt[order] >= min_pt]
+        return scaled.take(order), order
+
+    def total(self, values: Array) -> Array:
+        """Sum per-jet values in each event."""
+        return np.bincount(self.event, values, len(self.offsets) - 1).astype(np.float64)
+
+
+class Constituents(NamedTuple):
+    """The particles of some jets, one list a jet."""
+
+    vectors: ak.Array
+    """Their four-vectors times their weights."""
+    particle: ak.Array
+    """Their places among the chunk's flat particles."""
+
+    def take(self, index: Array) -> "Constituents":
+        return Constituents(*(ak.to_packed(column[index]) for column in self))
+
 
 def check_radius(radius: float) -> None:
     if not 0 < radius <= 3:
@@ -36,84 +63,47 @@ class Clustering:
 
     def __init__(self, flat: Particles, weights: Array | None = None) -> None:
         scaled_pt = flat.pt if weights is None else flat.pt * weights
-        self._flat, self._kept = flat, np.flatnonzero(scaled_pt > _MIN_PT)
-        kept = self._kept
+        self._kept = kept = np.flatnonzero(scaled_pt > _MIN_PT)
         scale = np.float64(1) if weights is None else weights[kept].astype(np.float64)
         px, py = (component[kept] * scale for component in flat.transverse)
         pz = scaled_pt[kept].astype(np.float64) * np.sinh(flat.eta[kept])
         mass = np.maximum(flat.mass[kept], 0) * scale  # rounding leaves some files with negative masses
         energy = np.sqrt(px * px + py * py + pz * pz + mass * mass)
         self._offsets = np.searchsorted(kept, flat.offsets)
-        self._inputs = momenta({"px": px, "py": py, "pz": pz, "E": energy}, self._offsets)
+        self.inputs = momenta({"px": px, "py": py, "pz": pz, "E": energy}, self._offsets)
 
     def jets(self, radius: float, min_pt: float = 0.0) -> Jets:
-        return self._cluster(radius, min_pt)[0]
+        return _anti_kt(self.inputs, radius, min_pt)[0]
 
-    def with_constituents(self, radius: float, min_pt: float) -> tuple[Jets, ak.Array, ak.Array]:
-        """The jets and, for each, its rescaled particles and their places in the event."""
-        found, sequence, order = self._cluster(radius, min_pt)
-        index, sizes = np.empty(0, np.int64), np.empty(0, np.int64)
-        if sequence is not None:
-            members = ak.flatten(sequence.constituent_index(min_pt))[order]
-            index, sizes = ak.flatten(members).to_numpy(), ak.num(members).to_numpy()
-        event = np.repeat(found.event, sizes)
-        index = index + self._offsets[event]
-
-        def by_jet(values: ak.Array | Array) -> ak.Array:
-            return ak.unflatten(ak.unflatten(values, sizes), np.diff(found.offsets))
-
-        return found, by_jet(ak.flatten(self._inputs)[index]), by_jet(self._kept[index] - self._flat.offsets[event])
-
-    def _cluster(self, radius: float, min_pt: float) -> tuple[Jets, fastjet.ClusterSequence | None, Array]:
-        check_radius(radius)
-        sequence, counts = None, np.zeros(len(self._flat), np.int64)
-        px = py = pz = energy = np.empty(0)
-        if len(self._kept):
-            sequence = fastjet.ClusterSequence(self._inputs, fastjet.JetDefinition(fastjet.antikt_algorithm, radius))
-            layout = sequence.inclusive_jets(min_pt).layout
-            counts = np.diff(layout.offsets.data)
-            px, py, pz, energy = (layout.content.content(name).data for name in ("px", "py", "pz", "E"))
-        event, pt = np.repeat(np.arange(len(counts)), counts), np.hypot(px, py)
-        order = np.argsort(event - np.arctan(pt) / 2)  # by event, then by falling pT
-        mass = np.sqrt(np.maximum(energy * energy - pt * pt - pz * pz, 0))
-        columns = (pt, np.arcsinh(pz / np.maximum(pt, 1e-30)), np.arctan2(py, px), mass)
-        offsets = np.concatenate([[0], np.cumsum(counts)])
-        return Jets(offsets, event, *(column[order] for column in columns)), sequence, order
+    def with_constituents(self, radius: float, min_pt: float) -> tuple[Jets, Constituents]:
+        found, index, sizes = clustered(self.inputs, radius, min_pt)
+        index = index + np.repeat(self._offsets[found.event], sizes)
+        columns = {name: ak.flatten(self.inputs[name]).to_numpy()[index] for name in self.inputs.fields}
+        vectors = momenta(columns, np.concatenate([[0], np.cumsum(sizes)]))
+        return found, Constituents(vectors, ak.unflatten(self._kept[index], sizes))
 
 
-def jets(
-    events: Events | ak.Array,
-    weights: ak.Array,
-    radius: float = DEFAULT_RADIUS,
-    *,
-    min_pt: float = 0.0,
-    constituents: bool = False,
-) -> ak.Array:
-    """Anti-kt jets of the particles' four-vectors times `weights`, by falling pT, with `vector`'s behaviours.
+def clustered(inputs: ak.Array, radius: float, min_pt: float) -> tuple[Jets, Array, Array]:
+    """The jets; their constituents' places in each event's `inputs`, jet after jet; and how many each jet has."""
+    found, sequence, order = _anti_kt(inputs, radius, min_pt)
+    if sequence is None or not len(order):
+        return found, np.empty(0, np.int64), np.empty(0, np.int64)
+    members = ak.flatten(sequence.constituent_index(min_pt))[order]
+    return found, ak.flatten(members).to_numpy(), ak.num(members).to_numpy()
 
-    Jets are not calibrated.
 
-    Args:
-        events: The event record, or NanoEvents.
-        weights: One for each particle, as a method gives them.
-        radius: The anti-kt radius.
-        min_pt: The least pT of a jet.
-        constituents: Give each jet its `constituents` (the rescaled four-vectors) and their `constituent_index` (their
-            places in `events.particles`).
-
-    Example:
-        >>> jets = pu.jets(events, pu.GNN()(events), radius=0.4, min_pt=20)
-        >>> bool(ak.all(jets.pt >= 20))
-        True
-    """
-    events = as_events(events)
-    clustering = Clustering(events.flat, events.flat_weights(weights))
-    extra = {}
-    if constituents:
-        found, extra["constituents"], extra["constituent_index"] = clustering.with_constituents(radius, min_pt)
-    else:
-        found = clustering.jets(radius, min_pt)
-    result = momenta({name: getattr(found, name) for name in ("pt", "eta", "phi", "mass")}, found.offsets)
-    for name, values in extra.items():
-        result[name] = values
-    return result
+def _anti_kt(inputs: ak.Array, radius: float, min_pt: float) -> tuple[Jets, fastjet.ClusterSequence | None, Array]:
+    check_radius(radius)
+    sequence, counts = None, np.zeros(len(inputs), np.int64)
+    px = py = pz = energy = np.empty(0)
+    if len(inputs.layout.content):
+        sequence = fastjet.ClusterSequence(inputs, fastjet.JetDefinition(fastjet.antikt_algorithm, radius))
+        layout = sequence.inclusive_jets(min_pt).layout
+        counts = np.diff(layout.offsets.data)
+        px, py, pz, energy = (layout.content.content(name).data for name in ("px", "py", "pz", "E"))
+    event, pt = np.repeat(np.arange(len(counts)), counts), np.hypot(px, py)
+    order = np.argsort(event - np.arctan(pt) / 2)  # by event, then by falling pT
+    mass = np.sqrt(np.maximum(energy * energy - pt * pt - pz * pz, 0))
+    columns = (pt, np.arcsinh(pz / np.maximum(pt, 1e-30)), np.arctan2(py, px), mass)
+    offsets = np.concatenate([[0], np.cumsum(counts)])
+    return Jets(offsets, event, *(column[order] for column in columns)), sequence, order

@@ -30,6 +30,11 @@ def nearest(jets: Jets, index: Array, candidates: Jets, delta_r: float, min_pt: 
     return _nearest(*axes, candidates.offsets, candidates.pt, candidates.eta, candidates.phi, delta_r, min_pt)
 
 
+def same(jets: Jets, index: Array, again: Jets) -> Array:
+    """Where the `jets` at `index` lie among those of another clustering of the same particles."""
+    return nearest(jets, index, again, 1e-3)
+
+
 def response(true: Jets, index: Array, jets: Jets, delta_r: float) -> Array:
     """The pT response of the `true` jets at `index`; 0 where no jet lies within `delta_r`."""
     return np.append(jets.pt, 0)[nearest(true, index, jets, delta_r)] / true.pt[index]
