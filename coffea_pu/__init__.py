@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from coffea_pu import extend as extend
     from coffea_pu import plots as plots
+    from coffea_pu.calibration.objects import jets as jets
+    from coffea_pu.calibration.objects import met as met
     from coffea_pu.errors import InputError as InputError
     from coffea_pu.errors import UserError as UserError
     from coffea_pu.events import Events as Events
@@ -26,11 +28,11 @@ if TYPE_CHECKING:
     from coffea_pu.methods.softkiller import SoftKiller as SoftKiller
     from coffea_pu.methods.stored_puppi import StoredPuppi as StoredPuppi
     from coffea_pu.nn.export import export as export
-    from coffea_pu.physics.jets import jets as jets
-    from coffea_pu.physics.met import met as met
+    from coffea_pu.physics.isolation import isolation as isolation
     from coffea_pu.physics.scores import median_and_width as median_and_width
     from coffea_pu.processor import PileupProcessor as PileupProcessor
     from coffea_pu.results import Results as Results
+    from coffea_pu.running.calibrate import calibrate as calibrate
     from coffea_pu.running.clusters import cluster as cluster
     from coffea_pu.running.job import plot as plot
     from coffea_pu.running.job import run as run
@@ -61,14 +63,16 @@ _HOMES = {
     "StoredPuppi": "methods.stored_puppi",
     "UNLABELLED": "labels",
     "UserError": "errors",
+    "calibrate": "running.calibrate",
     "cluster": "running.clusters",
     "demo": "simulation.demo",
     "export": "nn.export",
     "from_arrays": "formats",
     "from_nanoevents": "formats",
-    "jets": "physics.jets",
+    "isolation": "physics.isolation",
+    "jets": "calibration.objects",
     "median_and_width": "physics.scores",
-    "met": "physics.met",
+    "met": "calibration.objects",
     "plot": "running.job",
     "read": "formats",
     "run": "running.job",

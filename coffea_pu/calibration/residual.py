@@ -1,0 +1,103 @@
+"""The residual correction of data, from one fit to the Z+jet and dijet balances.
+
+ln(response in data / response in simulation) is one number for each bin of |η|, plus a common slope in ln pT. A Z
+measures it at the jet's η, and a dijet measures its difference between the probe's η and the barrel.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from typing import Any
+
+import hist
+import numpy as np
+
+from coffea_pu.calibration.measurements import BALANCE_ETA, BALANCE_PT, DATA, SIMULATION
+from coffea_pu.errors import UserError
+from coffea_pu.particles import Array
+from coffea_pu.physics import scores
+
+MIN_EVENTS = 20
+"""In a bin of |η| and pT, in data and in simulation."""
+
+_STEP, _SLOPE = 0.1, 0.02  # the priors on the change from one |η| bin to the next, and on that with ln pT
+_BINS = len(BALANCE_ETA) - 1
+
+
+def _median(histogram: hist.Hist, role: str, eta: int, pt: int) -> tuple[float, float, float]:
+    """A cell's median, its error and its effective events. Each dataset counts by its precision, not its weights."""
+    if role not in list(histogram.axes[1]):
+        return math.nan, math.nan, 0
+    view = histogram.view()[:, histogram.axes[1].index(role), eta, pt]
+    scale = np.maximum(view.value.sum(axis=1), 0) / np.maximum(view.variance.sum(axis=1), 1e-300)
+    counts = scale @ view.value
+    low, median, high = scores.binned_quantiles(np.pad(counts, 1), histogram.axes[-1].edges, scores.LEVELS)
+    return median, math.sqrt(math.pi / 2 / max(counts.sum(), 1)) * (high - low) / 2, counts.sum()
+
+
+class Residual:
+    """The fit of the `z_balance` and `dijet_balance` histograms."""
+
+    def __init__(self, hists: Mapping[str, Any]) -> None:
+        self.events = {name: dict.fromkeys((DATA, SIMULATION), 0.0) for name in ("z_balance", "dijet_balance")}
+        rows = []
+        for name, counts in self.events.items():
+            for eta, pt in np.ndindex(_BINS, len(BALANCE_PT) - 1):
+                medians, errors, events = np.transpose([_median(hists[name], role, eta, pt) for role in counts])
+                for role, count in zip(counts, events, strict=True):
+                    counts[role] += count
+                if events.min() >= MIN_EVENTS:
+                    log_pt = np.log(BALANCE_PT[pt : pt + 2]).mean()
+                    rows.append((name == "z_balance", eta, log_pt, medians[0] - medians[1], math.hypot(*errors)))
+        self._found = "; ".join(
+            f"{title}: {counts[DATA]:.0f} in data and {counts[SIMULATION]:.0f} in simulation"
+            for title, counts in zip(("Z+jet", "dijet"), self.events.values(), strict=True)
+        )
+        if not rows:
+            raise UserError(
+                f"Too few balanced events for the residual correction ({self._found}). It needs {MIN_EVENTS} of each "
+                "in one bin of η and pT. Give more Z(μμ)+jet or dijet events, or leave the data out."
+            )
+        is_z, eta, log_pt, shift, error = np.transpose(rows)
+        self._measured, self._has_z = set(eta.astype(int).tolist()), bool(is_z.any())
+        self._range = (log_pt[is_z > 0].min(), log_pt[is_z > 0].max()) if self._has_z else (0.0, 0.0)
+        self._pivot = np.average(log_pt, weights=is_z / error**2) if self._has_z else 0.0
+
+        design = np.column_stack([np.eye(_BINS)[eta.astype(int)], is_z * (log_pt - self._pivot)])
+        design[:, 0] -= 1 - is_z
+        unit = np.eye(_BINS + 1)
+        priors = [*(np.diff(unit[:_BINS], axis=0) / _STEP), unit[-1] / _SLOPE, unit[0] * (not self._has_z) / _STEP]
+        whitened = np.vstack([design / error[:, None], priors])
+        self._covariance = np.linalg.inv(whitened.T @ whitened)
+        self._parameters = self._covariance @ design.T @ (shift / error**2)
+        chi2, freedom = (((design @ self._parameters - shift) / error) ** 2).sum(), len(rows) - len(self._measured) - 1
+        self._quality = f"χ² = {chi2:.1f} for {len(rows)} bins"
+        if freedom > 0:  # bins that disagree widen the error, as in the Particle Data Group's averages
+            self._covariance *= max(chi2 / freedom, 1)
+
+    def at(self, pt: Array) -> tuple[Array, Array]:
+        """The factor on data's jets and its relative error, by bin of |η| and at each pT."""
+        design = np.zeros((_BINS, len(pt), _BINS + 1))
+        design[..., :-1], design[..., -1] = np.eye(_BINS)[:, None], np.clip(np.log(pt), *self._range) - self._pivot
+        return np.exp(-design @ self._parameters), np.sqrt(
+            np.einsum("epi,ij,epj->ep", design, self._covariance, design)
+        )
+
+    def summary(self) -> list[dict[str, Any]]:
+        """Each bin of |η| at the pT where the Z events tell the most."""
+        factors, errors = (values[:, 0] for values in self.at(np.exp([self._pivot])))
+        return [
+            {"eta": list(edges), "factor": round(float(factor), 4), "error": round(float(factor * error), 4)}
+            for edges, factor, error in zip(pairwise(BALANCE_ETA.tolist()), factors, errors, strict=True)
+        ]
+
+    def notes(self) -> Iterator[str]:
+        yield f"Balanced events. {self._found}; {self._quality}."
+        if self._has_z:
+            low, high = np.exp(self._range)
+            yield f"Residual: its slope in pT is fitted from {low:.0f} to {high:.0f} GeV, and held level beyond."
+        else:
+            yield f"Residual: too few Z+jet events, so the barrel's scale is not measured, and is taken as 1 ± {_STEP}."
+        for number, (low, high) in enumerate(pairwise(BALANCE_ETA)):
+            if number and number not in self._measured:
+                yield f"Residual: too few events in |η| {low:g} to {high:g}, which follows its neighbours."
