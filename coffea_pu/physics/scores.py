@@ -12,6 +12,8 @@ from coffea_pu.particles import Array
 
 LEVELS = np.array([0.16, 0.5, 0.84])
 MIN_ENTRIES = 3
+MIN_RESOLUTION_ENTRIES = 20
+"""With fewer, the ends of a 68% interval rest on one or two entries."""
 PAIRED = ("met", "jet_pt", "jet_mass", "jet_every")
 _MIN_GROUPS, _RESAMPLES = 10, 200
 
@@ -31,10 +33,17 @@ def pick(histogram: hist.Hist, method: str, dataset: str | None = None, radius: 
     axes = histogram.axes
     if method not in list(axes["method"]) or dataset not in [None, *axes["dataset"]]:
         return None
-    where: dict[str, Any] = {"method": method, "dataset": sum if dataset is None else dataset}
-    if "radius" in axes.name:
-        where["radius"] = radius or axes["radius"][0]
-    return histogram[where]
+    # By position: hist would read a * in a name as a wildcard, and copy every dataset to give one.
+    where = {"method": method} | ({"radius": radius or axes["radius"][0]} if "radius" in axes.name else {})
+    places: dict[str, Any] = {name: axes[name].index(label) for name, label in where.items()}
+    first = 0 if dataset is None else axes["dataset"].index(dataset)
+    places["dataset"] = slice(None) if dataset is None else slice(first, first + 1)
+    view = histogram.view(flow=True)[tuple(places.get(name, slice(None)) for name in axes.name)]
+    rest = [each for each in axes if each.name not in where]
+    position = [each.name for each in rest].index("dataset")
+    picked = hist.Hist(*rest[:position], *rest[position + 1 :], storage=histogram.storage_type())
+    picked.view(flow=True)[...] = view.sum(axis=position)
+    return picked
 
 
 def entries(histogram: hist.Hist) -> float:
@@ -45,10 +54,10 @@ def entries(histogram: hist.Hist) -> float:
 
 def quantiles(histogram: hist.Hist, levels: Array) -> Array:
     """Quantiles of a one-dimensional histogram, linear within a bin; NaN where they lie outside the axis."""
-    return _quantiles(histogram.values(flow=True), histogram.axes[0].edges, levels)
+    return binned_quantiles(histogram.values(flow=True), histogram.axes[0].edges, levels)
 
 
-def _quantiles(counts: Array, edges: Array, levels: Array) -> Array:
+def binned_quantiles(counts: Array, edges: Array, levels: Array) -> Array:
     if counts.sum() <= 0:
         return np.full(np.shape(levels), np.nan)
     below = np.maximum.accumulate(np.cumsum(counts)[:-1]) / counts.sum()  # negative weights can make the sum dip
@@ -102,7 +111,11 @@ def median_and_width(histogram: hist.Hist, relative: bool = False) -> tuple[Valu
 def bias_and_resolution(response: hist.Hist) -> tuple[Value, Value]:
     """Median − 1, and the width over the median, so that shrinking all weights gains nothing."""
     median, resolution = median_and_width(response, relative=True)
-    return Value(median.value - 1, median.error), resolution
+    return Value(median.value - 1, median.error), resolution if _enough(response) else UNKNOWN
+
+
+def _enough(histogram: hist.Hist) -> bool:
+    return entries(histogram) >= MIN_RESOLUTION_ENTRIES - 1e-6
 
 
 def gain(ours: hist.Hist, rival: hist.Hist) -> Value:
@@ -112,13 +125,13 @@ def gain(ours: hist.Hist, rival: hist.Hist) -> Value:
     """
     tables, edges = [histogram.values(flow=True) for histogram in (ours, rival)], ours.axes[1].edges
     filled = np.flatnonzero(tables[0].any(axis=1) | tables[1].any(axis=1))
-    if len(filled) < _MIN_GROUPS:
+    if len(filled) < _MIN_GROUPS or not (_enough(ours) and _enough(rival)):
         return UNKNOWN
     draws = np.random.default_rng(0).multinomial(len(filled), np.full(len(filled), 1 / len(filled)), _RESAMPLES)
     draws[0] = 1
     resolutions = []
     for table in tables:
-        low, median, high = np.transpose([_quantiles(counts, edges, LEVELS) for counts in draws @ table[filled]])
+        low, median, high = np.transpose([binned_quantiles(counts, edges, LEVELS) for counts in draws @ table[filled]])
         resolutions.append((high - low) / np.where(median > 0.01, median, np.nan))
     return _value(1 - resolutions[0] / resolutions[1])
 
@@ -204,11 +217,15 @@ def of_method(
             found[f"{name}_bias"], found[f"{name}_resolution"] = bias_and_resolution(filled[f"{name}_response"])
         if name in filled:
             found[f"{name}_median"] = quantile(filled[name], 0.5)
+    for name in ("jet_msoftdrop", "jet_tau21"):
+        if name in filled:
+            found[f"{name}_median"] = quantile(filled[name], 0.5)
     if "met" in filled:
         found["met_99th_percentile"] = quantile(filled["met"], 0.99)
     for name in ("met_along", "met_across"):
         if name in filled:
-            found[f"{name}_median"], found[f"{name}_width"] = median_and_width(filled[name])
+            found[f"{name}_median"], width = median_and_width(filled[name])
+            found[f"{name}_width"] = width if _enough(filled[name]) else UNKNOWN
     if "jet_count" in filled:
         found["jets_per_event"] = mean(filled["jet_count"])
     for region in ("central", "forward") if "jet_found" in filled else ():
