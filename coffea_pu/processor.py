@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from coffea_pu.calibration.corrected import Corrected, is_data
+from coffea_pu.calibration.stored import Calibration, Calibrations, assign, load_all, radii_of
 from coffea_pu.chunk_processor import DEFAULT_DATASET, ChunkProcessor, PerEvent
 from coffea_pu.errors import UserError
 from coffea_pu.events import Events
@@ -13,8 +15,13 @@ from coffea_pu.methods.calling import Method, apply, devices
 from coffea_pu.methods.puppi import Puppi
 from coffea_pu.methods.stored_puppi import StoredPuppi
 from coffea_pu.particles import Array
+from coffea_pu.physics import area
 from coffea_pu.physics.histograms import Book, Truth
-from coffea_pu.physics.jets import DEFAULT_RADIUS, check_radius
+from coffea_pu.physics.jets import Clustering, check_radius
+from coffea_pu.physics.met import missing
+
+CALIBRATED, SUBTRACTED, UNCORRECTED = "calibrated", "ρA subtracted", "uncorrected"
+_CALIBRATED_PT = 5.0
 
 
 @dataclass(frozen=True)
@@ -27,18 +34,23 @@ class PileupProcessor(ChunkProcessor):
     - `cutflow`: by dataset, the number of events before the selection (`all`) and after each cut;
     - `sumw` and `generator_sumw`: by dataset, the sums of the event and generator weights before the selection. The
       second comes from a NanoAOD's `Runs` tree where there is one, and so includes what a skim removed;
+    - `corrections`: by method, the number of events by what was done to its jets;
+    - `samples`: by dataset, the selected `events`, how many are `simulated`, and the sum of their `vertices`;
     - `track_labels`, `devices` and `notes`: the number of events by source of the labels, by device, and by remark.
 
     Args:
         methods: By name, any callables from the event record to one weight a particle. `Puppi` and `StoredPuppi`
-            give MET with their tune for MET.
+            give MET with their tune for MET. Without a calibration, the jets of `CHS` have ρA subtracted.
         selection: From NanoEvents to a mask; or several such cuts by name, applied in order.
         weight: From NanoEvents, before the selection, to the whole event weight. By default, the generator weight.
-        radii: The anti-kt radii.
+        radii: The anti-kt radii; by default those of the calibrations, or else 0.7.
         per_particle: Also fill the histograms of particles' weights, which the AUC needs.
         tracker_eta: Where the tracker ends in |η|, in place of what the file shows.
         max_eta: Where the acceptance ends in |η|.
         stored: Add `StoredPuppi()` as the method `stored` wherever the input has such weights.
+        substructure: Also fill the leading jet's soft-drop mass, τ21 and τ32.
+        calibration: One or more files from `calibrate`. Each corrects the jets of the method and radius that it was
+            derived for; that of the first radius also corrects the MET.
 
     Example:
         >>> output = pu.PileupProcessor({"gnn": pu.GNN(), "puppi": pu.Puppi()}, radii=[0.4]).fill(events)
@@ -49,21 +61,60 @@ class PileupProcessor(ChunkProcessor):
     methods: Mapping[str, Method]
     selection: PerEvent | Mapping[str, PerEvent] | None = None
     weight: PerEvent | None = None
-    radii: Sequence[float] = (DEFAULT_RADIUS,)
+    radii: Sequence[float] = ()
     per_particle: bool = False
     tracker_eta: float | None = None
     max_eta: float | None = None
     stored: bool = False
+    substructure: bool = False
+    calibration: Calibrations = None
 
     def __post_init__(self) -> None:
         named = isinstance(self.methods, Mapping) and all(isinstance(name, str) for name in self.methods)
         if not (named and self.methods and all(callable(m) and not isinstance(m, type) for m in self.methods.values())):
             raise UserError('Give the methods by name, such as {"gnn": GNN(), "puppi": Puppi()}')
-        object.__setattr__(self, "radii", tuple(dict.fromkeys(map(float, np.atleast_1d(self.radii)))))
-        for radius in self.radii or [0]:
+        object.__setattr__(self, "calibration", load_all(self.calibration))
+        radii = tuple(dict.fromkeys(map(float, np.atleast_1d(self.radii))))
+        object.__setattr__(self, "radii", radii or radii_of(self.calibration))
+        for radius in self.radii:
             check_radius(radius)
+        self._calibrations()
         if isinstance(self.selection, Mapping) and "all" in self.selection:
             raise UserError('A cut cannot be named "all": the cutflow uses that name for the events before the cuts')
+
+    def _calibrations(self) -> dict[tuple[str, float], Calibration]:
+        optional = {"stored": StoredPuppi()} if self.stored else {}
+        return assign(load_all(self.calibration), optional | dict(self.methods), self.radii)
+
+    def _fill_method(
+        self, book: Book, events: Events, name: str, method: Method, weights: Array, met: Array, truth: Truth | None
+    ) -> str:
+        """Fill one method's jets and MET, and say what was done to them."""
+        clustering, calibrations, done = Clustering(events.flat, weights), self._calibrations(), UNCORRECTED
+        for radius in self.radii:
+            if calibration := calibrations.get((name, radius)):
+                corrected = Corrected(events, weights, calibration, _CALIBRATED_PT)
+                jets, done = corrected.jets, CALIBRATED
+                met = met + corrected.type_1() if radius == self.radii[0] else met
+            elif area.needs_subtraction(method):
+                jets, done = area.subtracted(events, weights, clustering.jets(radius), radius), SUBTRACTED
+            else:
+                jets = clustering.jets(radius)
+            book.jets(name, radius, jets, truth)
+            if self.substructure:
+                book.substructure(name, radius, jets, clustering)
+        book.met(name, met, truth)
+        return done
+
+    def _notes(self, events: Events) -> dict[str, int]:
+        notes = {f"No truth: {events.why_no_truth}": len(events)} if events.why_no_truth else {}
+        calibrated = {name for name, _ in self._calibrations()}
+        if calibrated and (others := [name for name in self.methods if name not in calibrated]):
+            notes[f"No calibration for {', '.join(others)}: a fair comparison needs one for each method"] = len(events)
+        for calibration in load_all(self.calibration):
+            if outside := int(calibration.outside(area.rho(events)).sum()):
+                notes[f"Some events have a pileup beyond that which {calibration.source} was derived for"] = outside
+        return notes
 
     def fill(
         self, events: Events, dataset: str = DEFAULT_DATASET, weight: Array | None = None, source: str = "events"
@@ -73,12 +124,13 @@ class PileupProcessor(ChunkProcessor):
         book, reference = (Book(events, weight, dataset, self.radii) for _ in range(2))
         truth = None if events.flat_truth is None else Truth(events, self.radii)
         puppi = events.flat_weights(Puppi()(events)) if self.per_particle else None
-        methods = dict(self.methods)
+        methods, corrections = dict(self.methods), {}
         if self.stored and StoredPuppi().column in events.flat.further:
             methods.setdefault("stored", StoredPuppi())
         for name, method in methods.items():
             weights, met_weights = apply(name, method, events, source)
-            book.method(name, weights, met_weights, truth)
+            met = missing(events.flat, met_weights)
+            corrections[name] = {self._fill_method(book, events, name, method, weights, met, truth): len(events)}
             if puppi is not None:
                 book.neutrals(name, weights, puppi)
                 if truth is not None:
@@ -89,6 +141,8 @@ class PileupProcessor(ChunkProcessor):
             reference.met("truth", truth.met, None)
             for radius, jets in truth.jets.items():
                 reference.jets("truth", radius, jets, None)
+                if self.substructure:
+                    reference.substructure("truth", radius, jets, truth.clustering)
             if self.per_particle:
                 reference.profile("all particles", np.ones(len(events.label)), truth)
         return book.hists | {
@@ -98,5 +152,13 @@ class PileupProcessor(ChunkProcessor):
             "generator_sumw": {dataset: float(events.weight.sum())},
             "track_labels": {events.label_source: len(events)},
             "devices": dict.fromkeys(devices(self.methods), len(events)),
-            "notes": {f"No truth: {events.why_no_truth}": len(events)} if events.why_no_truth else {},
+            "notes": self._notes(events),
+            "corrections": corrections,
+            "samples": {
+                dataset: {
+                    "events": len(events),
+                    "simulated": 0 if is_data(events) else len(events),
+                    "vertices": float(events.n_vertices.sum()),
+                }
+            },
         }

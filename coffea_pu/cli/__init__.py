@@ -21,6 +21,7 @@ for each in (
     jobs.demo,
     jobs.run,
     jobs.weights,
+    jobs.calibrate,
     jobs.plot,
     jobs.tune_puppi,
     models.train,

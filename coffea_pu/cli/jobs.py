@@ -11,14 +11,15 @@ from coffea_pu.cli import options
 
 METHODS = ("gnn", "puppi", "stored", "chs", "softkiller", "subtraction")
 _SHOWN_SKIPS = 10
+_RADIUS = "[default: that of the calibration, or 0.7]"
 
 
-def _method_option(*default: str) -> Any:
+def _method_option(*default: str, help: str = "Repeat for several.") -> Any:
     choice = click.Choice(METHODS, case_sensitive=False)
-    return click.option("--method", "names", type=choice, multiple=True, default=default, help="Repeat for several.")
+    return click.option("--method", "names", type=choice, multiple=True, default=default, help=help)
 
 
-def _methods(names: tuple[str, ...], model: str | None, device: str) -> dict[str, Any]:
+def _methods(names: tuple[str, ...], model: tuple[str, ...], device: str) -> dict[str, Any]:
     from coffea_pu.methods.names import named_methods
 
     return named_methods(names, model, device)
@@ -31,8 +32,6 @@ def _print_job_script(executor: str | None) -> None:
 
 
 def _print_account(summary: Mapping[str, Any]) -> None:
-    from coffea_pu.results.tables import printable
-
     reused = f" ({summary['reused_events']} from an earlier run)" if summary.get("reused_events") else ""
     click.echo(f"Processed {summary['events']} events{reused}.")
     selected = sum([*dataset["cutflow"].values()][-1] for dataset in summary.get("datasets", {}).values())
@@ -40,6 +39,12 @@ def _print_account(summary: Mapping[str, Any]) -> None:
         click.echo(f"{selected} of them passed the selection.")
     if summary["events"]:
         click.echo(f"Track labels from {'; '.join(summary['track_labels'])}. Ran on {', '.join(summary['devices'])}.")
+    _print_remarks(summary)
+
+
+def _print_remarks(summary: Mapping[str, Any], listed_in: str = "summary.json") -> None:
+    from coffea_pu.results.tables import printable
+
     for note in summary.get("notes", {}):
         click.echo(printable(note))
     for item in summary["skipped"][:_SHOWN_SKIPS]:
@@ -47,7 +52,7 @@ def _print_account(summary: Mapping[str, Any]) -> None:
         reason = item["reason"].removeprefix(item["file"]).lstrip(":, ").splitlines()[0]
         click.echo(printable(f"Skipped {item['file']}{entries}: {reason}"))
     if len(summary["skipped"]) > _SHOWN_SKIPS:
-        click.echo(f"summary.json lists all {len(summary['skipped'])} skipped items.")
+        click.echo(f"{listed_in} lists all {len(summary['skipped'])} skipped items.")
 
 
 def _print_results(results: Any, output: Path) -> None:
@@ -68,9 +73,9 @@ def demo(output: Path, progress: bool) -> None:
 @options.files
 @options.output("The folder for the results. A rerun does only what is missing.")
 @_method_option("gnn", "puppi", "chs")
-@click.option(
-    "--radius", "radii", type=float, multiple=True, default=[0.7], help="The anti-kt radius; repeat for several."
-)
+@click.option("--radius", "radii", type=float, multiple=True, help=f"The anti-kt radius; repeat for several. {_RADIUS}")
+@options.calibration
+@options.substructure
 @options.selection
 @click.option("--per-particle", is_flag=True, help="Also fill the histograms of particles' weights, and give the AUC.")
 @click.option("--max-chunks", type=click.IntRange(1), help="A quick trial: only the first chunks of each dataset.")
@@ -79,7 +84,7 @@ def run(
     files: tuple[str, ...],
     output: Path,
     names: tuple[str, ...],
-    model: str | None,
+    model: tuple[str, ...],
     device: str,
     dry_run: bool,
     **rest: Any,
@@ -101,13 +106,16 @@ def run(
 @options.output("The folder for the files, one for each input.")
 @_method_option("gnn", "puppi")
 @click.option("--format", type=click.Choice(["root", "parquet"]), default="root")
-@options.one_radius
+@click.option("--radius", type=float, help=f"The anti-kt radius. {_RADIUS}")
+@options.calibration
+@click.option("--area", is_flag=True, help="Also each jet's active area, and ρ.")
+@options.substructure
 @options.job
 def weights(
     files: tuple[str, ...],
     output: Path,
     names: tuple[str, ...],
-    model: str | None,
+    model: tuple[str, ...],
     device: str,
     dry_run: bool,
     **rest: Any,
@@ -121,6 +129,45 @@ def weights(
         click.echo(
             f"Wrote {len(summary['files'])} file(s) to {output}; summary.json says which belongs to which input."
         )
+
+
+@click.command()
+@options.files
+@options.output("The correctionlib file: .json or .json.gz.")
+@_method_option("gnn", help="The method whose jets are calibrated.")
+@options.one_radius
+@click.option("--data", multiple=True, metavar="FILES", help="Files that count as data even if they have truth.")
+@options.selection
+@options.overwrite
+@options.job
+def calibrate(
+    files: tuple[str, ...],
+    output: Path,
+    names: tuple[str, ...],
+    model: tuple[str, ...],
+    device: str,
+    dry_run: bool,
+    **rest: Any,
+) -> None:
+    """Derive jet energy corrections, for correctionlib and --calibration.
+
+    FILES are named as for `run`. Simulation gives the correction and the resolution. Files without truth are data,
+    whose Z(μμ)+jet and dijet events give the residual correction. With a fileset, the differences between its simulated
+    datasets give an uncertainty.
+    """
+    if dry_run:
+        _print_job_script(rest["executor"])
+        return
+    method, *others = _methods(names, model, device).values()
+    if others:
+        raise pu.UserError("A calibration is for one method and one model. Run the command once for each.")
+    about = pu.calibrate(files, output, method, **rest)
+    counts = (f"{sum(events.values())} events of {role}" for role, events in about["events"].items() if events)
+    click.echo(f"Calibrated {about['method']} at R = {about['radius']:g} on {' and '.join(counts)}.")
+    for row in about.get("residual", []):
+        click.echo("Residual in |η| {:g} to {:g}: {factor:.3f} ± {error:.3f}".format(*row["eta"], **row))
+    _print_remarks(about, f"The description in {output}")
+    click.echo(f"Wrote {output}, with the tag {about['tag']} and the jet type {about['jet_type']}.")
 
 
 @click.command()

@@ -39,6 +39,10 @@ selection = click.option(
     "--selection", callback=_expression, help="A cut on NanoAOD branches, such as 'HLT_IsoMu24 & (PV_npvsGood > 10)'."
 )
 one_radius = click.option("--radius", default=0.7, help="The anti-kt radius.")
+substructure = click.option("--substructure", is_flag=True, help="Also the soft-drop mass and N-subjettiness.")
+calibration = click.option(
+    "--calibration", multiple=True, metavar="JEC.json", help="A file from `calibrate`; repeat for several methods."
+)
 executor = together(
     click.option(
         "--executor",
@@ -48,7 +52,11 @@ executor = together(
     click.option("-j", "--workers", type=click.IntRange(1), help="Local workers, or batch jobs."),
 )
 job = together(
-    click.option("--model", help="A bundled model's name, or a file from `train`. [default: the best bundled model]"),
+    click.option(
+        "--model",
+        multiple=True,
+        help="A bundled model's name, or a file from `train`; repeat for several. [default: the best bundled one]",
+    ),
     click.option("--device", default="auto", help="auto, cpu or cuda; each worker looks for its own."),
     executor,
     click.option(

@@ -1,6 +1,7 @@
 """Weights, jets and MET, entry for entry with an input file, as a ROOT friend tree or as Parquet."""
 
 from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 
 import awkward as ak
@@ -8,14 +9,24 @@ import pyarrow.parquet
 import uproot
 
 TREE = "Events"
+_COUNTS = ("nConstituents", "nElectrons", "nMuons")
 
 
 def columns(method: str, weights: ak.Array, jets: ak.Array, met: ak.Array) -> dict[str, ak.Array]:
     """One method's columns. Names carry the method, so that none hides a branch of the input."""
+    return {f"{method}_weight": weights} | _fields(f"{method}Jet", jets) | _fields(f"{method}MET", met)
+
+
+def _fields(prefix: str, objects: ak.Array) -> dict[str, ak.Array]:
+    """In single precision. A variation gives what it changes, as `ptJESUp`."""
+    found = {name: objects[name] for name in objects.fields if not objects[name].fields}
+    varied = ("pt", "mass") if "mass" in found else ("pt", "phi")
+    for source in [name for name in objects.fields if name not in found]:
+        for way, name in product(objects[source].fields, varied):
+            found[f"{name}{source}{way.title()}"] = objects[source][way][name]
     return {
-        f"{method}_weight": weights,
-        **{f"{method}Jet_{field}": ak.values_astype(jets[field], "float32") for field in jets.fields},
-        **{f"{method}MET_{field}": ak.values_astype(met[field], "float32") for field in met.fields},
+        f"{prefix}_{name}": ak.values_astype(values, "int32" if name in _COUNTS else "float32")
+        for name, values in found.items()
     }
 
 
@@ -46,7 +57,7 @@ def _grouped(chunk: ak.Array) -> dict[str, ak.Array]:
         if chunk[name].ndim == 1:
             flat[name] = chunk[name]
         else:
-            prefix, _, field = name.rpartition("_")
+            prefix, _, field = name.partition("_")
             collections.setdefault(prefix, {})[field] = chunk[name]
     return flat | {prefix: ak.zip(fields) for prefix, fields in collections.items()}
 

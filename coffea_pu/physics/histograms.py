@@ -13,12 +13,15 @@ from coffea_pu.particles import Array, wrap_phi
 from coffea_pu.physics import matching
 from coffea_pu.physics.jets import Clustering, Jets
 from coffea_pu.physics.met import missing, parallel_and_perpendicular
+from coffea_pu.physics.substructure import substructure
 
 JET_PT = 20.0
 """The pT from which a jet enters the distributions."""
 
+FORWARD_ETA = 2.5
 SCORED_MET = 50.0
 _PROFILE_DELTA_R = 1.0
+_LEAST_RAW_PT = 1.0  # no correction lifts a softer jet to JET_PT
 
 
 def _portable(edges: Array) -> Array:
@@ -58,6 +61,11 @@ _EVERY_JET = (
         label="Jet $p_T$, reconstructed / true",
     ),
 )
+_CURVE = (
+    axis.StrCategory(["central", "forward"], name="region", label=f"Within or beyond |η| = {FORWARD_ETA}"),
+    axis.Variable([20, 25, 30, 40, 50, 70, 100, 200, 500], name="pt", label="Jet $p_T$ [GeV]", underflow=False),
+    axis.Boolean(name="matched"),
+)
 _JET_QUANTITIES = {"pt": "Jet $p_T$", "mass": "Jet mass"}
 
 AXES: dict[str, tuple[Any, ...]] = {
@@ -72,6 +80,14 @@ AXES: dict[str, tuple[Any, ...]] = {
     "jet_pt": (_logarithmic(300, JET_PT, 1000 * JET_PT, "pt", "Leading jet $p_T$ [GeV]"),),
     "jet_mass": (_logarithmic(400, 0.5, 5000, "mass", "Leading jet mass [GeV]"),),
     "jet_eta": (axis.Regular(50, -5, 5, name="eta", label=r"$\eta$ of jets above 20 GeV"),),
+    "jet_forward_pt": (
+        _logarithmic(100, JET_PT, 100 * JET_PT, "pt", rf"$p_T$ of jets in $|\eta|$ > {FORWARD_ETA} [GeV]"),
+    ),
+    "jet_msoftdrop": (_logarithmic(400, 0.5, 5000, "mass", "Leading jet soft-drop mass [GeV]"),),
+    "jet_tau21": (axis.Regular(120, 0, 1.2, name="tau21", label=r"Leading jet $\tau_{21}$"),),
+    "jet_tau32": (axis.Regular(120, 0, 1.2, name="tau32", label=r"Leading jet $\tau_{32}$"),),
+    "jet_efficiency": _CURVE,
+    "jet_purity": _CURVE,
     "jet_found": (_REGION, axis.Boolean(name="found", label="A truth jet above 30 GeV was reconstructed")),
     "jet_fakes": (_REGION, axis.Integer(0, 100, name="fakes", label="Fake jets above 30 GeV")),
     **{f"jet_{name}_response": (_response(label),) for name, label in _JET_QUANTITIES.items()},
@@ -105,7 +121,7 @@ class Truth:
 
     def __init__(self, events: Events, radii: Sequence[float]) -> None:
         assert events.flat_truth is not None
-        clustering = Clustering(events.flat_truth)
+        self.clustering = clustering = Clustering(events.flat_truth)
         self.met = missing(events.flat_truth)
         # From the event's own content, so that it does not depend on the chunks.
         self.group = (events.flat.total(events.flat.pt) * 1000).astype(np.int64) % _GROUP.size
@@ -162,6 +178,8 @@ class Book:
         first = matching.leading(jets, hard)
         self._fill("jet_count", method, radius, self._per_event(jets.event[hard]), weight=self._weight)
         self._fill("jet_eta", method, radius, jets.eta[hard], weight=self._weight[jets.event[hard]])
+        forward = hard & (np.abs(jets.eta) > FORWARD_ETA)
+        self._fill("jet_forward_pt", method, radius, jets.pt[forward], weight=self._weight[jets.event[forward]])
         for name in _JET_QUANTITIES:
             self._fill(
                 f"jet_{name}", method, radius, getattr(jets, name)[first], weight=self._weight[jets.event[first]]
@@ -170,6 +188,26 @@ class Book:
             self._responses(method, radius, jets, truth)
             self._every_jet(method, radius, jets, truth)
             self._found_and_fake(method, radius, jets, truth.jets[radius])
+            self._matched("jet_efficiency", method, radius, truth.jets[radius], jets, JET_PT)
+            self._matched("jet_purity", method, radius, jets, truth.jets[radius], matching.PARTNER_PT)
+
+    def substructure(self, method: str, radius: float, jets: Jets, clustering: Clustering) -> None:
+        """Of the leading one of these jets, which may have been corrected since `clustering` gave them."""
+        first = matching.leading(jets, jets.pt > JET_PT)
+        raw, constituents = clustering.with_constituents(radius, _LEAST_RAW_PT)
+        found = substructure(constituents.take(matching.same(jets, first, raw)), radius)
+        weight = self._weight[jets.event[first]]
+        self._fill("jet_msoftdrop", method, radius, found["msoftdrop"], weight=weight)
+        for upper, lower in ("21", "32"):
+            known = found[f"tau{lower}"] > 0
+            ratio = found[f"tau{upper}"][known] / found[f"tau{lower}"][known]
+            self._fill(f"jet_tau{upper}{lower}", method, radius, ratio, weight=weight[known])
+
+    def _matched(self, name: str, method: str, radius: float, jets: Jets, partners: Jets, min_pt: float) -> None:
+        for region, forward in (("central", False), ("forward", True)):
+            index = np.flatnonzero((jets.pt > JET_PT) & ((np.abs(jets.eta) > FORWARD_ETA) == forward))
+            matched = matching.nearest(jets, index, partners, radius / 2, min_pt) >= 0
+            self._fill(name, method, radius, region, jets.pt[index], matched, weight=self._weight[jets.event[index]])
 
     def _per_event(self, event: Array) -> Array:
         return np.bincount(event, minlength=len(self._events))

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from coffea_pu.calibration.stored import Calibrations, load_all
 from coffea_pu.chunk_processor import PerEvent
 from coffea_pu.methods.calling import Method
 from coffea_pu.methods.names import named_methods
-from coffea_pu.physics.jets import DEFAULT_RADIUS
 from coffea_pu.processor import PileupProcessor
 from coffea_pu.results import Results
 from coffea_pu.results.archive import HISTOGRAMS, write_output
@@ -28,8 +28,10 @@ def run(
     *,
     selection: PerEvent | Mapping[str, PerEvent] | None = None,
     weight: PerEvent | None = None,
-    radii: Sequence[float] = (DEFAULT_RADIUS,),
+    radii: Sequence[float] = (),
     per_particle: bool = False,
+    substructure: bool = False,
+    calibration: Calibrations = None,
     tracker_eta: float | None = None,
     max_eta: float | None = None,
     stored: bool | None = None,
@@ -49,8 +51,8 @@ def run(
         files: Paths, globs, addresses, `.txt` lists, or a coffea fileset.
         output: The folder.
         methods: By name; by default the network, PUPPI and CHS.
-        selection, weight, radii, per_particle, tracker_eta, max_eta: As for `PileupProcessor`. `selection` and
-            `weight` see the NanoEvents of `BaseSchema`, or of `MiniAODSchema`.
+        selection, weight, radii, per_particle, substructure, calibration, tracker_eta, max_eta: As for
+            `PileupProcessor`. `selection` and `weight` see the NanoEvents of `BaseSchema`, or of `MiniAODSchema`.
         stored: Also show the experiment's own PUPPI where the input has it. By default, unless `methods` are given.
         executor: `"in-process"`, `"processes"`, `"dask"`, `"slurm"`, `"htcondor"`, a scheduler's address or a `Client`.
         workers: Local workers, or batch jobs.
@@ -66,7 +68,9 @@ def run(
     """
     stored = methods is None if stored is None else stored
     methods = named_methods(["gnn", "puppi", "chs"]) if methods is None else methods
-    processor = PileupProcessor(methods, selection, weight, radii, per_particle, tracker_eta, max_eta, stored)
+    processor = PileupProcessor(
+        methods, selection, weight, radii, per_particle, tracker_eta, max_eta, stored, substructure, calibration
+    )
     inputs, executor = resolve(files), executors.choose(executor, workers)
     settings = describe(processor)
     folder = Folder.of(output, "results", settings, all(map(fully_described, (methods, selection, weight))))
@@ -88,7 +92,10 @@ def describe(processor: PileupProcessor) -> dict[str, Any]:
         name: repr(value) if name in ("selection", "weight") and value is not None else value
         for name, value in vars(processor).items()
     }
-    return settings | {"methods": {name: repr(method) for name, method in processor.methods.items()}}
+    return settings | {
+        "methods": {name: repr(method) for name, method in processor.methods.items()},
+        "calibration": list(map(repr, load_all(processor.calibration))),
+    }
 
 
 def summary_bytes(summary: Mapping[str, Any]) -> bytes:

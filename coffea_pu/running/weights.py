@@ -5,7 +5,7 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,14 @@ import numpy as np
 import pyarrow.feather
 
 from coffea_pu import formats
+from coffea_pu.calibration.objects import jets, met
+from coffea_pu.calibration.stored import Calibration, Calibrations, assign, load_all, radii_of
 from coffea_pu.errors import UserError
 from coffea_pu.events import Events
 from coffea_pu.formats import friend
 from coffea_pu.methods.calling import Method, devices, flat_weights
 from coffea_pu.methods.names import named_methods
-from coffea_pu.physics.jets import DEFAULT_RADIUS, check_radius, jets
-from coffea_pu.physics.met import met
+from coffea_pu.physics.jets import check_radius
 from coffea_pu.results.archive import FORMAT_VERSION
 from coffea_pu.running import executors
 from coffea_pu.running.chunks import File, Span
@@ -41,6 +42,9 @@ class _Columns:
     radius: float
     tracker_eta: float | None
     max_eta: float | None
+    area: bool
+    substructure: bool
+    calibration: Mapping[str, Calibration]
 
     def __call__(self, nano: ak.Array) -> tuple[ak.Array, dict[str, Any]]:
         events = formats.from_nanoevents(nano, tracker_eta=self.tracker_eta, max_eta=self.max_eta)
@@ -51,9 +55,17 @@ class _Columns:
         columns = {"entry": np.arange(first_entry, first_entry + len(events))}
         for name, method in self.methods.items():
             weights = events.flat.jagged(flat_weights(name, method, events, source))
-            columns |= friend.columns(
-                name, weights, jets(events, weights, self.radius, min_pt=JET_MIN_PT), met(events, weights)
+            calibration = self.calibration.get(name)
+            found = jets(
+                events,
+                weights,
+                self.radius,
+                min_pt=JET_MIN_PT,
+                area=self.area,
+                substructure=self.substructure,
+                calibration=calibration,
             )
+            columns |= friend.columns(name, weights, found, met(events, weights, calibration=calibration))
         return ak.Array(columns)
 
 
@@ -156,7 +168,10 @@ def write_weights(
     methods: Mapping[str, Method] | None = None,
     *,
     format: str = "root",
-    radius: float = DEFAULT_RADIUS,
+    radius: float | None = None,
+    area: bool = False,
+    substructure: bool = False,
+    calibration: Calibrations = None,
     tracker_eta: float | None = None,
     max_eta: float | None = None,
     executor: Any = None,
@@ -173,7 +188,9 @@ def write_weights(
         files, output, tracker_eta, max_eta, executor, workers, chunksize, skip_bad_files, progress: As for `run`.
         methods: By name; by default the network and PUPPI.
         format: `"root"` or `"parquet"`.
-        radius: The anti-kt radius.
+        radius: The anti-kt radius; by default that of the calibration, or else 0.7.
+        area, substructure: As for `jets`.
+        calibration: One or more files from `calibrate`. Each corrects the jets and the MET of its own method.
 
     Example:
         >>> list(pu.write_weights("znunu.root", "weights", progress=False)["files"].values())
@@ -186,14 +203,20 @@ def write_weights(
         raise UserError(
             f"The methods' names become branch names, so they take letters and digits only: {list(methods)}"
         )
+    calibrations = load_all(calibration)
+    radius = radii_of(calibrations)[0] if radius is None else radius
     check_radius(radius)
+    by_method = {name: found for (name, _), found in assign(calibrations, methods, [radius]).items()}
     inputs, executor = resolve(files), executors.choose(executor, workers)
-    task = _Columns(methods, radius, tracker_eta, max_eta)
-    settings = vars(task) | {"methods": {name: repr(method) for name, method in methods.items()}, "format": format}
+    task = _Columns(methods, radius, tracker_eta, max_eta, area, substructure, by_method)
+    settings = vars(task) | {
+        "methods": {name: repr(method) for name, method in methods.items()},
+        "calibration": {name: repr(found) for name, found in by_method.items()},
+        "format": format,
+    }
     folder = Folder.of(output, "weights", settings, fully_described(methods))
-    empty = _Columns(dict.fromkeys(methods, lambda events: events.weights_from(0.0)), radius, None, None).of(
-        formats.no_events(), 0, ""
-    )
+    without_network = replace(task, methods=dict.fromkeys(methods, lambda events: events.weights_from(0.0)))
+    empty = without_network.of(formats.no_events(), 0, "")
 
     with alone_in(output, "weights"):
         earlier, outdated = _earlier_files(folder, inputs, format)
