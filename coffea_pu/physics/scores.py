@@ -58,13 +58,18 @@ def quantiles(histogram: hist.Hist, levels: Array) -> Array:
 
 
 def binned_quantiles(counts: Array, edges: Array, levels: Array) -> Array:
-    if counts.sum() <= 0:
-        return np.full(np.shape(levels), np.nan)
-    below = np.maximum.accumulate(np.cumsum(counts)[:-1]) / counts.sum()  # negative weights can make the sum dip
-    upper = np.clip(np.searchsorted(below, levels), 1, len(edges) - 1)
-    step = np.maximum(below[upper] - below[upper - 1], 1e-300)
-    found = edges[upper - 1] + np.clip(levels - below[upper - 1], 0, step) / step * np.diff(edges)[upper - 1]
-    return np.where((levels > below[0]) & (levels <= below[-1]), found, np.nan)
+    """Of `counts` with their flow bins, or of each row of them."""
+    rows, wanted = np.atleast_2d(counts), np.ravel(levels)
+    total, row = rows.sum(axis=1, keepdims=True), np.arange(len(rows))[:, None]
+    # Negative weights can make the sum dip.
+    below = np.maximum.accumulate(np.cumsum(rows[:, :-1], axis=1), axis=1) / np.where(total > 0, total, np.inf)
+    apart = (np.clip(below, -1, 2) + 4 * row).ravel()  # so that one search serves all rows
+    upper = np.clip(np.searchsorted(apart, wanted + 4 * row) - len(edges) * row, 1, len(edges) - 1)
+    start = below[row, upper - 1]
+    step = np.maximum(below[row, upper] - start, 1e-300)
+    found = edges[upper - 1] + np.clip(wanted - start, 0, step) / step * np.diff(edges)[upper - 1]
+    inside = (wanted > below[:, :1]) & (wanted <= below[:, -1:])
+    return np.where(inside, found, np.nan).reshape(counts.shape[:-1] + np.shape(levels))
 
 
 @cache
@@ -108,36 +113,41 @@ def median_and_width(histogram: hist.Hist, relative: bool = False) -> tuple[Valu
     return _value(median), _value((high - low) / 2 / (median if relative else 1))
 
 
-def bias_and_resolution(response: hist.Hist) -> tuple[Value, Value]:
+def bias_and_resolution(response: hist.Hist, least: int = MIN_RESOLUTION_ENTRIES) -> tuple[Value, Value]:
     """Median − 1, and the width over the median, so that shrinking all weights gains nothing."""
     median, resolution = median_and_width(response, relative=True)
-    return Value(median.value - 1, median.error), resolution if _enough(response) else UNKNOWN
+    return Value(median.value - 1, median.error), resolution if _enough(response, least) else UNKNOWN
 
 
-def _enough(histogram: hist.Hist) -> bool:
-    return entries(histogram) >= MIN_RESOLUTION_ENTRIES - 1e-6
+def _enough(histogram: hist.Hist, least: int) -> bool:
+    return entries(histogram) >= least - 1e-6
 
 
-def gain(ours: hist.Hist, rival: hist.Hist) -> Value:
+def gain(ours: hist.Hist, rival: hist.Hist, least: int = MIN_RESOLUTION_ENTRIES) -> Value:
     """1 − our resolution over the rival's, from two `…_groups` histograms of the same events.
 
     The error is the scatter when the groups of events are resampled, together for both.
     """
     tables, edges = [histogram.values(flow=True) for histogram in (ours, rival)], ours.axes[1].edges
     filled = np.flatnonzero(tables[0].any(axis=1) | tables[1].any(axis=1))
-    if len(filled) < _MIN_GROUPS or not (_enough(ours) and _enough(rival)):
+    if len(filled) < _MIN_GROUPS or not (_enough(ours, least) and _enough(rival, least)):
         return UNKNOWN
     draws = np.random.default_rng(0).multinomial(len(filled), np.full(len(filled), 1 / len(filled)), _RESAMPLES)
     draws[0] = 1
     resolutions = []
     for table in tables:
-        low, median, high = np.transpose([binned_quantiles(counts, edges, LEVELS) for counts in draws @ table[filled]])
+        low, median, high = binned_quantiles(draws @ table[filled], edges, LEVELS).T
         resolutions.append((high - low) / np.where(median > 0.01, median, np.nan))
     return _value(1 - resolutions[0] / resolutions[1])
 
 
 def gains(
-    hists: Mapping[str, Any], method: str, rival: str, dataset: str | None = None, radius: str | None = None
+    hists: Mapping[str, Any],
+    method: str,
+    rival: str,
+    dataset: str | None = None,
+    radius: str | None = None,
+    least: int = MIN_RESOLUTION_ENTRIES,
 ) -> dict[str, Value]:
     """One method's gains in resolution over another, as far as these histograms give them."""
     found: dict[str, Value] = {}
@@ -147,7 +157,7 @@ def gains(
     for name in (name for name in PAIRED if f"{name}_groups" in hists):
         ours, theirs = (pick(hists[f"{name}_groups"], each, dataset, radius) for each in (method, rival))
         if ours is not None and theirs is not None:
-            found[f"{name}_gain"] = gain(ours, theirs)
+            found[f"{name}_gain"] = gain(ours, theirs, least)
     return {name: score for name, score in found.items() if math.isfinite(score.value)}
 
 
@@ -200,9 +210,13 @@ def auc(histogram: hist.Hist) -> Value:
 
 
 def of_method(
-    hists: Mapping[str, Any], method: str, dataset: str | None = None, radius: str | None = None
+    hists: Mapping[str, Any],
+    method: str,
+    dataset: str | None = None,
+    radius: str | None = None,
+    least: int = MIN_RESOLUTION_ENTRIES,
 ) -> dict[str, Value]:
-    """Every score that these histograms give for one method. Those that they cannot give are left out."""
+    """Every score that these histograms give for one method. A resolution needs `least` entries."""
     picked = {
         name: pick(histogram, method, dataset, radius)
         for name, histogram in hists.items()
@@ -214,7 +228,7 @@ def of_method(
         found["auc"] = auc(filled["roc"])
     for name in ("met", "jet_pt", "jet_mass"):
         if f"{name}_response" in filled:
-            found[f"{name}_bias"], found[f"{name}_resolution"] = bias_and_resolution(filled[f"{name}_response"])
+            found[f"{name}_bias"], found[f"{name}_resolution"] = bias_and_resolution(filled[f"{name}_response"], least)
         if name in filled:
             found[f"{name}_median"] = quantile(filled[name], 0.5)
     for name in ("jet_msoftdrop", "jet_tau21"):
@@ -225,7 +239,7 @@ def of_method(
     for name in ("met_along", "met_across"):
         if name in filled:
             found[f"{name}_median"], width = median_and_width(filled[name])
-            found[f"{name}_width"] = width if _enough(filled[name]) else UNKNOWN
+            found[f"{name}_width"] = width if _enough(filled[name], least) else UNKNOWN
     if "jet_count" in filled:
         found["jets_per_event"] = mean(filled["jet_count"])
     for region in ("central", "forward") if "jet_found" in filled else ():
@@ -233,7 +247,7 @@ def of_method(
         found[f"{region}_fakes"] = mean(filled["jet_fakes"][{"region": region}])
     for region, eta in (("central", slice(0, 2.5j, sum)), ("forward", slice(2.5j, None, sum))):
         if "jet_every" in filled:
-            bias, resolution = bias_and_resolution(filled["jet_every"][30j::sum, eta, :])
+            bias, resolution = bias_and_resolution(filled["jet_every"][30j::sum, eta, :], least)
             found[f"{region}_jets_bias"] = bias
             found[f"{region}_jets_resolution"] = resolution if bias.value > -0.9 else UNKNOWN
     return {name: score for name, score in found.items() if math.isfinite(score.value)}

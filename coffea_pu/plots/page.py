@@ -24,7 +24,7 @@ def image(draw: Callable[[Figure], Any]) -> bytes:
 
 
 def page(template: str, **context: Any) -> bytes:
-    """A template, named by its path in the package. It may extend `plots/page.html.j2`, and embed images by `base64`."""
+    """A template, named by its path in the package. It can extend `plots/page.html.j2` and filter by `base64`."""
     environment = jinja2.Environment(loader=jinja2.PackageLoader("coffea_pu", "."), autoescape=True)
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     return environment.get_template(template).render(context).encode(errors="backslashreplace")

@@ -57,7 +57,9 @@ class Results:
     def scores(self, dataset: str | None = None, radius: float | str | None = None) -> dict[str, dict[str, Any]]:
         """Each method's scores, with `<name>_error` beside each: by default of all datasets and the first radius."""
         label = self._label(dataset, radius)
-        return {method: plain(scores.of_method(self.output, method, dataset, label)) for method in self.methods}
+        return {
+            method: plain(scores.of_method(self.output, method, dataset, label, self._least)) for method in self.methods
+        }
 
     def gains(
         self, rival: str, dataset: str | None = None, radius: float | str | None = None
@@ -70,7 +72,14 @@ class Results:
         if rival not in self.methods:
             raise UserError(f"These results have the methods {self.methods}")
         others = (method for method in self.methods if method != rival)
-        return {method: plain(scores.gains(self.output, method, rival, dataset, label)) for method in others}
+        return {
+            method: plain(scores.gains(self.output, method, rival, dataset, label, self._least)) for method in others
+        }
+
+    @property
+    def _least(self) -> int:
+        """The entries that a resolution needs. Results of 0.1.0 have no `samples`, and keep every score they had."""
+        return scores.MIN_RESOLUTION_ENTRIES if "samples" in self.output else scores.MIN_ENTRIES
 
     def _label(self, dataset: str | None, radius: float | str | None) -> str | None:
         label = radius if radius is None or isinstance(radius, str) else radius_label(radius)
@@ -118,7 +127,7 @@ class Results:
         return {
             "methods": methods,
             "gains": self._gains(dataset),
-            "reference": {name: plain(scores.of_method(stored, name, dataset)) for name in names},
+            "reference": {name: plain(scores.of_method(stored, name, dataset, least=self._least)) for name in names},
         }
 
     def tables(self, dataset: str) -> Iterator[Rows]:

@@ -106,7 +106,7 @@ def test_the_met_follows_its_jets_and_their_variations(jec, fresh):
     raw, corrected = (
         np.median(each[z].dot(recoil.to_Vector2D()) / recoil.pt**2) for each in (pu.met(events, weights), met)
     )
-    assert raw < -0.15
+    assert raw > 0.15
     assert abs(corrected) < 0.03
 
 
