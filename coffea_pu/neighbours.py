@@ -15,7 +15,7 @@ Array = NDArray[Any]
 MAX_PAIRS = 100_000_000
 """The most pairs that one search compares. Over half become edges: 100 times an event at pileup 200."""
 
-TOO_DENSE = "an event is too dense: {} pairs of nearby particles, and the limit is {}"
+TOO_DENSE = f"an event is too dense: it has over {MAX_PAIRS:,} pairs of nearby particles"
 
 _ROWS, _COLUMNS = 46, 104  # cells of 0.137 in φ by 0.1 in η
 _ETA_EDGE = np.float32(5.2)  # the outermost columns reach to infinity
@@ -48,7 +48,7 @@ def search(eta: Array, phi: Array, event: Array, tier: Array, radii: Sequence[fl
     starts, stops = _runs(eta, phi, event, radius, targets, first)
     pairs = int(stops.sum(dtype=np.int64) - starts.sum(dtype=np.int64))
     if pairs > MAX_PAIRS:
-        raise InputError(TOO_DENSE.format(pairs, MAX_PAIRS))
+        raise InputError(TOO_DENSE)
     # One spare edge, which the last rejected candidate is written to. What is not touched takes no memory.
     offsets, delta_r = np.empty(len(targets) + 1, np.int32), np.empty(pairs + 1, np.float32)
     source, target, seam = (np.empty(pairs + _LANES, np.int32) for _ in range(3))

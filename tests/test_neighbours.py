@@ -53,7 +53,7 @@ def test_tensor_search_finds_the_same_edges_as_numba(seed, counts, radii):
     eta, phi, event, tier, targets = scatter(seed, counts, len(radii))
     expected = neighbours.search(eta, phi, event, tier, radii, targets)
     tier, targets = torch.from_numpy(tier), torch.from_numpy(targets)
-    found = Search(radii).among(*map(torch.from_numpy, (eta, phi, event)), tier, targets)
+    found = Search(radii).among(*map(torch.from_numpy, (eta, phi, event)), len(counts), tier, targets)
 
     ours, theirs = (np.lexsort((np.asarray(edges.source), np.asarray(edges.target))) for edges in (found, expected))
     assert np.array_equal(found.offsets.numpy(), expected.offsets)

@@ -10,11 +10,14 @@ from coffea_pu.cli import options
 
 @click.command()
 @click.argument("model")
-@options.output("The TorchScript file, such as model.pt.")
+@options.output("The file: model.onnx for ONNX, or model.pt for TorchScript.")
 @options.overwrite
 def export(model: str, output: Path, overwrite: bool) -> None:
-    """Write a model as TorchScript that loads with torch alone.
+    """Write a model as ONNX or TorchScript, which run without this package.
 
     MODEL is a bundled model's name, or a file from `train`.
     """
+    from coffea_pu.nn.export import reference_path
+
     click.echo(f"Wrote {pu.export(model, output, overwrite=overwrite)}")
+    click.echo(f"Reference inputs and weights: {reference_path(output)}")

@@ -1,7 +1,6 @@
 """Running a model over events, in batches that suit the device."""
 
 import math
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,7 +21,6 @@ _GPU_BYTES_PER_EDGE = 400  # the search's candidates and the layers' tensors at 
 _GPU_SHARE = 0.2  # of the free memory, so that several workers can share a card
 _GPU_MAX_EDGES = 50_000_000
 _EVENT_AREA = 8 * 2 * math.pi
-_TOO_DENSE = re.compile(TOO_DENSE.format(r"\d+", r"\d+"))
 
 
 def check_device(name: str) -> None:
@@ -105,9 +103,9 @@ def _halving(network: Any, batch: Batch, start: int, stop: int, device: torch.de
     try:
         return _weigh(network, part(batch, start, stop, device))
     except (RuntimeError, torch.jit.Error) as error:  # TorchScript hands on only the text of an error
-        too_dense = _TOO_DENSE.search(str(error))
+        too_dense = TOO_DENSE in str(error)
         if too_dense and stop - start == 1:
-            raise InputError(too_dense[0]) from error
+            raise InputError(TOO_DENSE) from error
         if stop - start == 1 or not (too_dense or "out of memory" in str(error)):
             raise
     torch.cuda.empty_cache()  # outside the handler, whose traceback holds the tensors

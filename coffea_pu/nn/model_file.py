@@ -69,7 +69,7 @@ class Model:
             cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).splitlines()[0]
             raise UserError(
                 f"{name}: not a coffea-pu model, or a damaged one ({cause}). "
-                "Use a file from `coffea-pu train`; one from `export` is for torch alone."
+                "Use a file from `coffea-pu train`; one from `export` is for ONNX Runtime or torch."
             ) from error
         raise UserError(f"{name}: model format {version} is newer than this coffea-pu. Upgrade it.")
 

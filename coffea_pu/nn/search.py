@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from coffea_pu import neighbours
-from coffea_pu.nn.graph import Batch, Graph
+from coffea_pu.nn.checks import checked
+from coffea_pu.nn.graph import Batch, Graph, offsets_of
 from coffea_pu.nn.native import Native
 
 
@@ -26,17 +27,15 @@ class Search(Native):
         self.rows = [phi_rows(radius) for radius in radii]
 
     def forward(self, batch: Batch, tier: Tensor, targets: Tensor) -> Graph:
-        return self.among(batch.eta, batch.phi, batch.event, tier, targets)
+        return self.among(batch.eta, batch.phi, batch.event, batch.tracker_eta.shape[0], tier, targets)
 
-    def among(self, eta: Tensor, phi: Tensor, event: Tensor, tier: Tensor, targets: Tensor) -> Graph:
+    def among(self, eta: Tensor, phi: Tensor, event: Tensor, events: int, tier: Tensor, targets: Tensor) -> Graph:
         if self.native:
             return _by_numba(eta, phi, event, tier, self.radii, targets)
-        members, starts, counts = candidates(eta, phi, event, tier, self.radii, self.rows, targets)
-        if int(counts.sum()) > self.MAX_PAIRS:  # a GPU's batch may hold more, but no event of it
-            of_target = counts.view(targets.shape[0], -1).sum(1)
-            pairs = int(counts.new_zeros(int(event.max()) + 1).index_add_(0, event[targets], of_target).max())
-            if pairs > self.MAX_PAIRS:
-                raise ValueError(self.TOO_DENSE.format(pairs, self.MAX_PAIRS))
+        members, starts, counts = candidates(eta, phi, event, events, tier, self.radii, self.rows, targets)
+        # A GPU's batch may hold more pairs than the limit, but no event of it.
+        pairs = counts.new_zeros(events).scatter_add(0, event.index_select(0, targets).long(), counts.sum(1))
+        counts = checked(counts, pairs > self.MAX_PAIRS, self.TOO_DENSE)
         return compare(eta, phi, tier, self.radii, targets, members, starts, counts)
 
 
@@ -48,31 +47,43 @@ def _by_numba(eta: Tensor, phi: Tensor, event: Tensor, tier: Tensor, radii: list
 
 def phi_rows(radius: float) -> int:
     """How many strips in φ are each at least `radius` wide: three or more, for a radius up to 2."""
-    return min(int(2 * math.pi / (radius * neighbours.SLACK)), 256)
+    return min(int(2 * math.pi / (radius * neighbours.SLACK)), 64)
+
+
+def _column(eta: Tensor) -> Tensor:
+    """One of 128 cells in η, of which the outermost reach to infinity."""
+    return (eta * 12 + 64).clamp(0, 127).long()
 
 
 def candidates(
-    eta: Tensor, phi: Tensor, event: Tensor, tier: Tensor, radii: list[float], rows: list[int], targets: Tensor
+    eta: Tensor,
+    phi: Tensor,
+    event: Tensor,
+    events: int,
+    tier: Tensor,
+    radii: list[float],
+    rows: list[int],
+    targets: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Sort the sources by event, tier, φ strip and η; give each target the runs of them that can be in reach."""
-    device = eta.device
-    strips, reach = torch.tensor(rows, device=device), torch.tensor(radii, device=device).double() + 1e-4
-    turn = (phi.double() + math.pi) / (2 * math.pi)
-    # One double holds the whole sort key: strips lie 64 apart, and |η| is below 20.
-    key = event.double() * (len(rows) * 256 * 64) + eta.double()
-
+    """Sort the sources by event, tier, φ strip and η cell; give each target a row of the runs that can be in reach."""
+    turn, origin = (phi + math.pi) / (2 * math.pi), event.long() * (sum(rows) * 128)
     members = torch.nonzero(tier >= 0).squeeze(1)
-    member_tier = tier[members].long()
-    strip = torch.minimum((turn[members] * strips[member_tier]).long(), strips[member_tier] - 1)
-    keys, order = torch.sort(key[members] + (member_tier * 256 + strip) * 64, stable=True)
-
-    steps = torch.arange(3, device=device)
-    strip = torch.minimum((turn[targets].unsqueeze(1) * strips).long(), strips - 1)
-    strip = (strip.unsqueeze(2) + steps - 1) % strips.unsqueeze(1)
-    centre = key[targets].view(-1, 1, 1) + (torch.arange(len(rows), device=device).unsqueeze(1) * 256 + strip) * 64
-    starts = torch.searchsorted(keys, centre - reach.unsqueeze(1))
-    counts = torch.searchsorted(keys, centre + reach.unsqueeze(1)) - starts
-    return members[order], starts.flatten(), counts.flatten()
+    member_tier, member_turn = tier.index_select(0, members), turn.index_select(0, members)
+    target_eta, target_turn, target_origin = [values.index_select(0, targets) for values in [eta, turn, origin]]
+    cell = (origin + _column(eta)).index_select(0, members)
+    lowest, highest = [], []
+    for number, strips in enumerate(rows):
+        before, reach = sum(rows[:number]), radii[number] + 1e-4
+        cell = cell + ((member_turn * strips).clamp(max=strips - 1).long() + before) * 128 * (member_tier == number)
+        home = (target_turn * strips).clamp(max=strips - 1).long()
+        low, high = target_origin + _column(target_eta - reach), target_origin + _column(target_eta + reach) + 1
+        for step in [strips - 1, 0, 1]:
+            strip = ((home + step) % strips + before) * 128
+            lowest.append(strip + low)
+            highest.append(strip + high)
+    first = offsets_of(cell.new_zeros(events * sum(rows) * 128).scatter_add(0, cell, torch.ones_like(cell)))
+    starts, stops = [torch.stack([first.index_select(0, end) for end in ends], 1) for ends in [lowest, highest]]
+    return members.index_select(0, torch.sort(cell, stable=True)[1]), starts, stops - starts
 
 
 def compare(
@@ -86,18 +97,21 @@ def compare(
     counts: Tensor,
 ) -> Graph:
     """Keep the candidates within reach. The arithmetic is numba's, step for step, so both find the same edges."""
-    device = eta.device
-    run = torch.repeat_interleave(counts)
-    source = members[torch.arange(len(run), device=device) + (starts + counts - torch.cumsum(counts, 0))[run]]
-    target = torch.div(run, 3 * len(radii), rounding_mode="floor")
-    centre = targets[target]
-    source_phi, target_phi = phi[source], phi[centre]
+    device, runs = eta.device, 3 * len(radii)
+    bounds, run = offsets_of(counts.flatten()), torch.repeat_interleave(counts.flatten())
+    slot = torch.arange(run.shape[0], device=device) + (starts.flatten() - bounds[:-1]).index_select(0, run)
+    source = members.index_select(0, slot)
+    owner = torch.arange(targets.shape[0], dtype=torch.int32, device=device).unsqueeze(1).expand(-1, runs)
+    target = owner.flatten().index_select(0, run)
+    centre = targets.index_select(0, target)
+    source_phi, target_phi = phi.index_select(0, source), phi.index_select(0, centre)
     turns = torch.round((source_phi - target_phi) / (2 * math.pi))
-    d_eta, d_phi = eta[source] - eta[centre], source_phi - 2 * math.pi * turns - target_phi
+    d_eta = eta.index_select(0, source) - eta.index_select(0, centre)
+    d_phi = source_phi - 2 * math.pi * turns - target_phi
     squared = d_eta * d_eta + d_phi * d_phi
-    limit = torch.tensor(radii, device=device, dtype=torch.float32).square()[tier[source].long()]
-    keep = torch.nonzero((squared < limit) & (source != centre)).squeeze(1)
-    target = target[keep]
-    offsets = torch.searchsorted(target, torch.arange(len(targets) + 1, device=device))
-    seam = torch.nonzero(turns[keep]).squeeze(1)
-    return Graph(targets, offsets.int(), source[keep].int(), target.int(), squared[keep].sqrt(), seam.int())
+    limit = torch.tensor(radii, device=device, dtype=torch.float32).square().index_select(0, tier.clamp(min=0).long())
+    inside = (squared < limit.index_select(0, source)) & (source.int() != centre)
+    keep = torch.nonzero(inside).squeeze(1)
+    offsets = offsets_of(inside.int()).index_select(0, offsets_of(counts.sum(1)))
+    source, target, squared, turns = [values.index_select(0, keep) for values in [source, target, squared, turns]]
+    return Graph(targets, offsets.int(), source.int(), target, squared.sqrt(), torch.nonzero(turns).squeeze(1).int())

@@ -2,58 +2,16 @@ import json
 import pickle
 import subprocess
 import sys
-import warnings
 
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from samples import DATA, cli, flat
+from samples import flat
 
 import coffea_pu as pu
-from coffea_pu.nn.architectures import ARCHITECTURES, build
+from coffea_pu.nn.architectures import ARCHITECTURES
 from coffea_pu.nn.model_file import Model
-
-ALONE = """
-import sys, torch, numpy as np
-sys.modules.update(dict.fromkeys(["coffea_pu", "numba", "torch_geometric"]))
-arrays = {name: torch.from_numpy(values) for name, values in np.load("event.npz").items()}
-np.save("weights.npy", torch.jit.load("model.pt")(**arrays).numpy())
-"""
-
-
-@pytest.mark.parametrize("name", ["default", "paper", "slides", "graphsage"])
-def test_an_export_gives_the_same_weights_with_torch_alone(events, tmp_path, name):
-    event, model = events[0], name
-    arrays = {
-        "pt": event.flat.pt,
-        "eta": event.flat.eta,
-        "phi": event.flat.phi.astype(float) % (2 * np.pi),
-        "label": event.label,
-    }
-    if name == "default":
-        arrays["pdg_id"] = event.flat.pdg_id
-    elif name != "paper":
-        model = tmp_path / "own.safetensors"
-        Model.of(build(ARCHITECTURES[name]), ARCHITECTURES[name], {}).save(model)
-        arrays |= {"charge": event.flat.charge, "puppi": flat(pu.Puppi(cuts=False)(event))}
-    done = cli("export", model, "-o", tmp_path / "model.pt")
-    assert (done.returncode, done.stderr) == (0, "")
-    np.savez(tmp_path / "event.npz", **arrays)
-    subprocess.run([sys.executable, "-W", "ignore", "-c", ALONE], cwd=tmp_path, check=True)
-    np.testing.assert_allclose(np.load(tmp_path / "weights.npy"), flat(pu.GNN(model)(event)), atol=1e-5)
-
-
-@pytest.mark.parametrize("model", ["default", DATA / "v1/retrained.safetensors"], ids=["default", "version 1"])
-def test_an_export_takes_a_detectors_loose_tracks_and_forward_particles(tmp_path, model):
-    particles = pu.read(DATA / "v1/detector.root").particles
-    with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated
-        exported = torch.jit.load(pu.export(model, tmp_path / "model.pt"))
-    for one in particles:
-        tensors = {name: torch.tensor(one[name].to_numpy()) for name in ("pt", "eta", "phi", "label", "pdgId", "dz")}
-        tensors["label"] = tensors["label"] if model == "default" else torch.tensor(one.labelV1.to_numpy())
-        weights = exported(*list(tensors.values())[:5], dz=tensors["dz"])
-        np.testing.assert_allclose(weights, flat(pu.GNN(model)(pu.from_arrays(one[None]))), atol=1e-4)
 
 
 def test_a_model_file_says_all_that_decides_its_weights():

@@ -120,7 +120,8 @@ class Cascade(Network):
     def _deeper(self, batch: Batch, particles: Tensor, s: Tensor, z: Tensor, gate: Tensor, pt: Tensor) -> Tensor:
         eta, phi, event = [column.index_select(0, particles) for column in [batch.eta, batch.phi, batch.event]]
         everyone = torch.arange(z.shape[0], dtype=torch.int32, device=z.device)
-        graph = self.search_passed.among(eta, phi, event, torch.zeros_like(z, dtype=torch.int8), everyone)
+        tier = torch.zeros_like(z, dtype=torch.int8)
+        graph = self.search_passed.among(eta, phi, event, batch.tracker_eta.shape[0], tier, everyone)
         inverse_reach = torch.full_like(z, 1 / self.search_passed.radii[0])
         for layer in self.rounds:
             s, step = layer(s, gate * z.sigmoid() * pt, inverse_reach, graph)

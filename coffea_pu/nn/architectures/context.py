@@ -74,7 +74,7 @@ class Context(Network):
                 log_pt.index_select(0, targets),
                 eta.clamp(max=5) / 2 - 1,
                 beyond.clamp(-0.8, 0.4) + 0.4,
-                beyond.clamp(0, 2.5),
+                beyond.clamp(0.0, 2.5),
                 (totals[0] / tracker + 1).log_() / 2 - 2.5,
                 (totals[1] + 5).log_() - 4,
                 (totals[2] / 4 + 10).clamp(max=1000).log_() - 5,

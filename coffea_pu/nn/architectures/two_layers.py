@@ -38,20 +38,19 @@ class GatedLayer(nn.Module):
         nodes = torch.cat([h, torch.stack([batch.eta, batch.phi, live], 1)], 1)
         targets = nodes.index_select(0, graph.targets)
         h_v, h_g = targets[:, :width], h_g.index_select(0, batch.event.index_select(0, graph.targets))
-        crossing = graph.target.index_select(0, graph.seam)
+        seam = graph.seam.long()
+        crossing = graph.target.index_select(0, seam).long()
         turn = (2 * math.pi) * targets[:, -2].index_select(0, crossing).sign()
 
         w_u, w_v, w_place, w_r, w_g = self.edge_gate.weight[0].split([width, width, 2, 1, width])
         of_source = nodes[:, :-1] @ torch.cat([w_u, w_place])
-        of_target = torch.addmv(targets @ torch.cat([w_v, -w_place, self.edge_gate.bias]), h_g, w_g)
-        gate = (
-            self.edges.linear(of_source, of_target, w_r, graph).index_add_(0, graph.seam, turn * w_place[1]).sigmoid_()
-        )
+        of_target = targets @ torch.cat([w_v, -w_place, self.edge_gate.bias]) + h_g @ w_g
+        gate = self.edges.linear(of_source, of_target, w_r, graph).scatter_add_(0, seam, turn * w_place[1]).sigmoid_()
 
         sums = segment_sum(nodes, graph.offsets, graph.source, gate)
         total = sums[:, -1]
         d_eta = sums[:, -3] - total * targets[:, -3]
-        d_phi = (sums[:, -2] - total * targets[:, -2]).index_add_(0, crossing, turn * gate.index_select(0, graph.seam))
+        d_phi = (sums[:, -2] - total * targets[:, -2]).scatter_add_(0, crossing, turn * gate.index_select(0, seam))
         geometry = torch.stack([d_eta, d_phi, self.edges.distance(gate, graph)], 1)
         total = total.unsqueeze(1)
         m_v = torch.cat([sums[:, :width], total * h_v, geometry, total * h_g], 1)
@@ -59,7 +58,7 @@ class GatedLayer(nn.Module):
             m_v = m_v / torch.diff(graph.offsets).clamp(min=1).unsqueeze(1)
 
         w_root, w_message = self.node_gate.weight[0].split([width, m_v.shape[1]])
-        q = torch.addmv(torch.addmv(self.node_gate.bias, h_v, w_root), m_v, w_message).sigmoid_()
+        q = (self.node_gate.bias + h_v @ w_root + m_v @ w_message).sigmoid_()
         return torch.lerp(self.aggregated(m_v), self.root(h_v), q.unsqueeze(1)).relu_()
 
 
@@ -99,7 +98,6 @@ class TwoLayers(Network):
         others = torch.nonzero(live.index_fill(0, queries.long(), False)).squeeze(1)
         graph = self.search(batch, live.to(torch.int8) - 1, torch.cat([queries, others.int()]))
         h = self.first(torch.stack(self.features(batch), 1), batch, graph)
-        # Back to the particles' order. A slot without pT takes any row: it has no edge and no share in h_g.
-        row = graph.targets.new_zeros(batch.pt.shape[0])
-        row[graph.targets] = torch.arange(h.shape[0], dtype=row.dtype, device=row.device)
-        return self.decide(self.second(h.index_select(0, row), batch, head(graph, queries.shape[0]))).squeeze(1)
+        # Back to the particles' order. A slot without pT has no edge and no share in h_g.
+        h = h.new_zeros(batch.pt.shape[0], h.shape[1]).index_put_([graph.targets.long()], h)
+        return self.decide(self.second(h, batch, head(graph, queries.shape[0]))).squeeze(1)

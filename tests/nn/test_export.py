@@ -1,0 +1,184 @@
+import json
+import subprocess
+import sys
+import warnings
+
+import awkward as ak
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+from coffea.ml_tools import torch_wrapper
+from samples import DATA, by_hand, cli, detected, flat
+
+import coffea_pu as pu
+from coffea_pu.nn.architectures import ARCHITECTURES, build
+from coffea_pu.nn.model_file import Model
+from coffea_pu.particles import MAX_PARTICLES
+
+TORCH_ALONE = """
+import sys, torch, numpy as np
+sys.modules.update(dict.fromkeys(["coffea_pu", "numba", "torch_geometric"]))
+for name in sys.argv[1:]:
+    arrays = {key: torch.from_numpy(values) for key, values in np.load(name + ".reference.npz").items()}
+    expected = arrays.pop("weights")
+    assert 0.02 < expected[arrays["label"] == 2].mean() < 0.98
+    torch.testing.assert_close(torch.jit.load(name)(**arrays), expected, atol=1e-5, rtol=0)
+"""
+RUNTIME_ALONE = """
+import sys
+sys.modules.update(dict.fromkeys(["coffea_pu", "numba", "torch"]))
+import numpy as np, onnxruntime
+arrays = dict(np.load(sys.argv[1] + ".reference.npz"))
+expected = arrays.pop("weights")
+assert 0.02 < expected[arrays["label"] == 2].mean() < 0.98
+np.testing.assert_allclose(onnxruntime.InferenceSession(sys.argv[1]).run(None, arrays)[0], expected, atol=1e-5)
+"""
+REAL = [
+    *("pfnano", "pfnano_frompv", "miniaod_ul_mc_1", "delphes_cms_eflow_pu60"),
+    *("delphes_atlas_pfcandidates_pu50", "delphes_phase2_filtered_truth"),
+]
+FAULTS = {
+    "counts must add up": {"counts": [1, 1]},
+    "finite and physical": {"eta": [0, np.nan, 0]},
+    "label must be": {"label": [2, 3, 1]},
+}
+
+
+def arrays(events):
+    columns = dict.fromkeys(("dz", "labelV1"), np.full(len(events.label), np.nan)) | events.flat.columns
+    columns |= {"label": events.label, "counts": events.flat.counts}
+    floats = {name: columns[name].astype("f4") for name in ("pt", "eta", "phi", "dz", "labelV1")}
+    return floats | {name: columns[name].astype("i8") for name in ("label", "charge", "pdgId", "counts")}
+
+
+def loaded(model, folder):
+    with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated
+        return torch.jit.load(pu.export(model, folder / "model.pt"))
+
+
+@pytest.fixture(scope="module", params=["default", "paper"])
+def in_onnx(request, tmp_path_factory):
+    """The method, the file, and a call of it on named arrays."""
+    path = pu.export(request.param, tmp_path_factory.mktemp("onnx") / "model.onnx")
+    session = onnxruntime.InferenceSession(path)
+
+    def run(given):
+        return session.run(None, {each.name: given[each.name] for each in session.get_inputs()})[0]
+
+    return pu.GNN(request.param), path, run
+
+
+@pytest.fixture(scope="module")
+def scripted(tmp_path_factory):
+    return loaded("default", tmp_path_factory.mktemp("script"))
+
+
+def test_onnx_gives_its_reference_weights_with_the_runtime_alone(in_onnx):
+    subprocess.run([sys.executable, "-c", RUNTIME_ALONE, in_onnx[1]], check=True)
+
+
+def test_onnx_has_standard_operators_the_documented_inputs_and_no_path(in_onnx):
+    gnn, path, _ = in_onnx
+    stored = onnx.load(path)
+    assert {node.domain for node in stored.graph.node} == {""}
+    assert not stored.functions
+    types = {each.name: onnx.TensorProto.DataType.Name(each.type.tensor_type.elem_type) for each in stored.graph.input}
+    further = {"charge": "INT64", "pdgId": "INT64", "dz": "FLOAT"} if gnn.model == "default" else {"labelV1": "FLOAT"}
+    assert types == {"pt": "FLOAT", "eta": "FLOAT", "phi": "FLOAT", "label": "INT64", "counts": "INT64"} | further
+    assert json.loads(stored.metadata_props[0].value) == gnn.about
+    assert b"coffea_pu/" not in path.read_bytes()
+
+
+@pytest.fixture(scope="module")
+def real_events(real):
+    return [pu.read(real / f"{name}.root", 0, 2) for name in REAL]
+
+
+def test_onnx_gives_the_packages_weights_on_real_files(in_onnx, real_events):
+    gnn, _, run = in_onnx
+    for events in real_events:
+        np.testing.assert_allclose(run(arrays(events)), flat(gnn(events)), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "rows", [[], [[]], [[(5, 0, 0, 2)]], [[(5, 0, 0, 1)]], [[(0, 0, 0, 2)]], [[], [(90, 7, 3, 2), (2, 7, -3, 2)], []]]
+)
+def test_both_exports_take_empty_and_tiny_events(in_onnx, scripted, rows):
+    (gnn, _, run), events = in_onnx, by_hand(*rows) if rows else by_hand([])[:0]
+    np.testing.assert_allclose(run(arrays(events)), flat(gnn(events)), atol=1e-5)
+    tensors = {name: torch.from_numpy(values) for name, values in arrays(events).items()}
+    np.testing.assert_allclose(scripted(**tensors), flat(pu.GNN()(events)), atol=1e-5)
+
+
+@pytest.mark.parametrize("message", FAULTS)
+def test_both_exports_refuse_bad_input_and_say_why(in_onnx, scripted, message):
+    given = arrays(by_hand([(5, 0, 0, 2), (2, 0, 0.1, 2), (3, 0.1, 0, 1)]))
+    given |= {name: np.array(values, given[name].dtype) for name, values in FAULTS[message].items()}
+    with pytest.raises(Exception, match=message):
+        in_onnx[2](given)
+    with pytest.raises(torch.jit.Error, match=message):
+        scripted(**{name: torch.from_numpy(values) for name, values in given.items()})
+
+
+def test_both_exports_refuse_a_too_dense_event_before_its_edges_are_made(in_onnx, scripted):
+    given = arrays(by_hand([(5, 0, 0, 2)] * 20_000))
+    with pytest.raises(Exception, match="too dense"):
+        in_onnx[2](given)
+    with pytest.raises(torch.jit.Error, match="too dense"):
+        scripted(**{name: torch.from_numpy(values) for name, values in given.items()})
+
+
+def test_torchscript_gives_its_reference_weights_with_torch_alone(tmp_path):
+    done = cli("export", "default", "-o", tmp_path / "default.pt")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "default.pt.reference.npz" in done.stdout
+    pu.export("paper", tmp_path / "paper.pt")
+    torch.manual_seed(0)
+    for name in ("slides", "graphsage"):
+        Model.of(build(ARCHITECTURES[name]), ARCHITECTURES[name], {}).save(tmp_path / name)
+        pu.export(tmp_path / name, tmp_path / f"{name}.pt")
+    subprocess.run([sys.executable, "-W", "ignore", "-c", TORCH_ALONE, *tmp_path.glob("*.pt")], check=True)
+
+
+def test_torchscript_keeps_events_apart_under_coffeas_wrapper(tmp_path):
+    class Weights(torch_wrapper):
+        def prepare_awkward(self, particles):
+            names = ("pt", "eta", "phi", "label", "charge", "pdgId", "dz")
+            return [], {name: ak.flatten(particles[name]) for name in names} | {"counts": ak.num(particles)}
+
+    events = detected("hbb", 3, 20)
+    with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated
+        weights = Weights(str(pu.export("default", tmp_path / "model.pt")))(events.particles)
+    np.testing.assert_allclose(weights, flat(pu.GNN()(events)), atol=1e-5)
+
+
+def test_torchscript_refuses_more_than_one_events_particles_without_counts(scripted):
+    ones = torch.ones(MAX_PARTICLES + 1)
+    with pytest.raises(torch.jit.Error, match=f"at most {MAX_PARTICLES:,} particles: give each event's counts"):
+        scripted(ones, ones, ones, ones.long(), ones.long())
+
+
+@pytest.mark.parametrize("model", ["default", DATA / "v1/retrained.safetensors"], ids=["default", "version 1"])
+def test_torchscript_takes_one_event_without_counts_or_charge_and_with_any_range_of_phi(tmp_path, model):
+    exported = loaded(model, tmp_path)
+    for one in pu.read(DATA / "v1/detector.root").particles:
+        tensors = {name: torch.tensor(one[name].to_numpy()) for name in ("pt", "eta", "phi", "label", "pdgId", "dz")}
+        tensors["label"] = tensors["label"] if model == "default" else torch.tensor(one.labelV1.to_numpy())
+        tensors["phi"] = tensors["phi"].double() % (2 * np.pi)
+        weights = exported(*list(tensors.values())[:5], dz=tensors["dz"])
+        np.testing.assert_allclose(weights, flat(pu.GNN(model)(pu.from_arrays(one[None]))), atol=1e-4)
+
+
+def test_a_network_that_reads_the_sign_of_a_charge_is_not_given_a_guess(tmp_path):
+    ones = torch.ones(2)
+    with pytest.raises(torch.jit.Error, match="needs the argument or column charge"):
+        loaded(DATA / "v2/slides.safetensors", tmp_path)(ones, ones, ones, ones.long(), ones.long(), puppi=ones)
+
+
+def test_a_reference_file_is_not_replaced_unasked(tmp_path):
+    (tmp_path / "model.pt.reference.npz").write_text("mine")
+    with pytest.raises(pu.UserError, match=r"reference\.npz exists"):
+        pu.export("default", tmp_path / "model.pt")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
