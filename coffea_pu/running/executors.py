@@ -1,6 +1,7 @@
 """Where a job's tasks run. Every choice is a `concurrent.futures` executor from loky or dask."""
 
 import asyncio
+import copy
 import logging
 import os
 import threading
@@ -18,6 +19,7 @@ from typing import Any
 import cloudpickle
 
 from coffea_pu.errors import InputError, PassingError, UserError
+from coffea_pu.running import handles
 
 NAMES = ("in-process", "processes", "dask", "slurm", "htcondor")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
@@ -37,7 +39,7 @@ def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return function(*arguments)
     except UserError as error:
-        return type(error)(str(error))
+        return copy.copy(error)  # without its traceback, which holds the chunk
 
 
 def _opener() -> Callable[[bytes], list[Any] | str]:
@@ -185,7 +187,10 @@ def start(executor: Any, workers: int | None) -> Iterator[Pool]:
     """Start the workers, and stop them when the block ends, however it ends."""
     executor = choose(executor, workers)
     if executor == "in-process":
-        yield Pool()
+        try:
+            yield Pool()
+        finally:
+            handles.close()
     elif executor == "processes":
         import loky
 

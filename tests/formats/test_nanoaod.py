@@ -4,11 +4,13 @@ import warnings
 import awkward as ak
 import numpy as np
 import pytest
+import uproot
 from coffea.nanoevents import BaseSchema, NanoEventsFactory, PFNanoAODSchema
 from samples import DATA, branches, flat, with_value, without, write
 
 import coffea_pu as pu
 from coffea_pu.formats import branches as branch_access
+from coffea_pu.formats.files import find_tree
 from coffea_pu.labels import LV, PU, UNLABELLED
 
 
@@ -266,3 +268,11 @@ def test_an_acceptance_that_no_detector_has_is_refused(sample, option, value):
 def test_a_tracker_beyond_the_acceptance_is_refused(sample):
     with pytest.raises(pu.UserError, match="swapped"):
         pu.read(sample, tracker_eta=5, max_eta=2.5)
+
+
+def test_an_rntuples_fields_are_linked_as_uproot_links_them(tmp_path):
+    nested = ak.Array([[{"pt": 1.0, "hits": [{"x": 1, "y": (2, 3)}]}], []])
+    path = write(tmp_path / "r.root", {"a": nested, "b": ak.Array([1, 2]), "c": nested.pt}, rntuple=True)
+    with uproot.open(path) as plain, uproot.open(path) as linked:
+        assert find_tree(linked, "")[1].typenames() == plain["Events"].typenames()
+        assert linked["Events"].arrays().to_list() == plain["Events"].arrays().to_list()

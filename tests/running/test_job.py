@@ -11,8 +11,9 @@ import uhi.io.zip
 from samples import branches, cli, with_value, without, write, write_events
 
 import coffea_pu as pu
+from coffea_pu.formats.files import open_file
 from coffea_pu.nn.model_file import Model
-from coffea_pu.running import chunks, folder
+from coffea_pu.running import chunks, folder, handles
 from coffea_pu.running.checkpoint import Checkpoint
 from coffea_pu.running.expression import Expression
 from coffea_pu.running.fileset import Input
@@ -120,6 +121,20 @@ def test_only_an_edit_to_what_a_chunk_runs_discards_the_finished_work(tmp_path, 
     before = folder._code.__wrapped__()
     (package / edited).write_text("edited = True")
     assert (folder._code.__wrapped__() == before) == kept
+
+
+def test_a_file_is_opened_once_for_all_its_chunks_and_again_when_it_changes(sample, tmp_path, monkeypatch):
+    path, opened = shutil.copy(sample, tmp_path / "in.root"), []
+    monkeypatch.setattr(handles, "open_file", lambda name: opened.append(open_file(name)) or opened[-1])
+    run(path, tmp_path / "out", {"chs": pu.CHS()}, chunksize=10)
+    assert [file.closed for file in opened] == [True]
+
+    def replacing(events):
+        write_events(path, "hbb", 40, 20)
+        return events.weights_from(1.0)
+
+    with pytest.raises(pu.InputError, match="replaced during the job"):
+        run(path, tmp_path / "other", {"own": replacing}, chunksize=10)
 
 
 def test_a_truncated_file_stops_the_job_before_any_work(sample, tmp_path):
