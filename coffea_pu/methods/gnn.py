@@ -14,9 +14,11 @@ from coffea_pu.columns import COLUMNS, VERSION_1_LABEL
 from coffea_pu.errors import UserError
 from coffea_pu.events import Events
 from coffea_pu.formats import as_events
+from coffea_pu.formats.lazy import partitionwise
 from coffea_pu.labels import UNLABELLED
 from coffea_pu.methods.puppi import Puppi
 from coffea_pu.nn import inference, version_1
+from coffea_pu.nn.devices import check_device, describe, find_device
 from coffea_pu.nn.graph import Batch
 from coffea_pu.nn.model_file import Model
 from coffea_pu.particles import Array
@@ -42,7 +44,7 @@ class GNN:
     stored: Model = field(init=False)
 
     def __post_init__(self) -> None:
-        inference.check_device(self.device)
+        check_device(self.device)
         object.__setattr__(self, "stored", self.model if isinstance(self.model, Model) else Model.load(self.model))
 
     def __repr__(self) -> str:
@@ -55,14 +57,15 @@ class GNN:
 
     def device_name(self) -> str:
         """The device that a call in this process runs on."""
-        return inference.describe(inference.find_device(self.device))
+        return describe(find_device(self.device))
 
+    @partitionwise
     def __call__(self, events: Events | ak.Array) -> ak.Array:
         events = as_events(events)
         if self.stored.version_1:
             events = _for_version_1(events)
         batch = network_inputs(events, self.stored.columns)
-        return events.weights_from(inference.predict(self.stored, batch, inference.find_device(self.device)))
+        return events.weights_from(inference.predict(self.stored, batch, find_device(self.device)))
 
 
 def without_placement(description: str) -> str:

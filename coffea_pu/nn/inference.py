@@ -23,27 +23,6 @@ _GPU_MAX_EDGES = 50_000_000
 _EVENT_AREA = 8 * 2 * math.pi
 
 
-def check_device(name: str) -> None:
-    backend, _, index = name.partition(":")
-    if name not in ("auto", "cpu") and not (backend == "cuda" and (index.isdigit() or name == backend)):
-        raise UserError(f"Unknown device {name!r}. Choose auto, cpu, cuda or cuda:N.")
-
-
-def find_device(name: str) -> torch.device:
-    """The device to use in this process. Of the GPUs, it sees only those that the batch system gave it."""
-    check_device(name)
-    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
-        return torch.device("cpu")
-    index = int(name.partition(":")[2] or 0)
-    if not torch.cuda.is_available() or index >= torch.cuda.device_count():
-        raise UserError(f"The device {name!r} was asked for, but PyTorch finds no such GPU here. Use cpu or auto.")
-    return torch.device("cuda", index)
-
-
-def describe(device: torch.device) -> str:
-    return "cpu" if device.type == "cpu" else f"cuda ({torch.cuda.get_device_name(device)})"
-
-
 def make_batch(columns: Mapping[str, Array], offsets: Array, tracker_eta: Array) -> Batch:
     """Wrap flat columns, `pt`, `eta`, `phi` and `label` among them, without copying them."""
 

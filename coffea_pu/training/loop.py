@@ -15,7 +15,7 @@ from coffea_pu.chunk_processor import PerEvent
 from coffea_pu.errors import UserError
 from coffea_pu.events import Events
 from coffea_pu.methods.gnn import GNN
-from coffea_pu.nn import architectures, inference, script
+from coffea_pu.nn import architectures, devices, script
 from coffea_pu.nn.model_file import Model
 from coffea_pu.nn.native import place
 from coffea_pu.nn.network import Network
@@ -85,7 +85,7 @@ def train(
     cuts: dict[str, PerEvent] = {} if golden_json is None else {"golden JSON": GoldenJson.load(golden_json)}
     if selection is not None:
         cuts |= selection if isinstance(selection, Mapping) else {"selection": selection}
-    place(network, inference.find_device(device), training=True)
+    place(network, devices.find_device(device), training=True)
     rng = np.random.default_rng(seed)
     require_new(output, overwrite)
 

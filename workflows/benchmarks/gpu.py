@@ -14,7 +14,7 @@ import torch
 
 import coffea_pu
 from coffea_pu.labels import UNLABELLED
-from coffea_pu.nn import graph, inference
+from coffea_pu.nn import devices, graph, inference
 from coffea_pu.nn.model_file import Model
 from coffea_pu.nn.native import place
 from coffea_pu.nn.search import Search
@@ -68,7 +68,7 @@ def main() -> None:
     parser.add_argument("--events", type=int, default=10_000)
     parser.add_argument("--pileup", type=float, default=80)
     settings = parser.parse_args()
-    device, events = inference.find_device(settings.device), overlaid(settings.events, settings.pileup)
+    device, events = devices.find_device(settings.device), overlaid(settings.events, settings.pileup)
     plain = plain_pyg.PlainNetwork().to(device)
 
     def report(name: str, call: Callable[..., Any], *arguments: Any) -> None:
@@ -79,7 +79,7 @@ def main() -> None:
             seconds.append(time.perf_counter() - start)
         print(f"{name:<32}{settings.events / min(seconds):>12,.0f} events/s")
 
-    print(f"{inference.describe(device)}, pileup {settings.pileup:g}, graph building and transfers included")
+    print(f"{devices.describe(device)}, pileup {settings.pileup:g}, graph building and transfers included")
     for name in ("default", "paper"):
         report(name, inference.predict, Model.load(name), events, device)
     for size in (16, 64, 256):
