@@ -1,5 +1,10 @@
 """The errors that a user can mend. The commands print them as one message."""
 
+import re
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 
 class UserError(ValueError):
     """A setting or an input that cannot be used. The message says what was found, where, and what to do.
@@ -33,5 +38,20 @@ class EventError(InputError):
     """One event that a method refuses. Whoever knows the chunk's file turns `event`, its index, into an entry."""
 
     def __init__(self, message: str, event: int = 0) -> None:
-        super().__init__(message)
-        self.event = event
+        super().__init__(message, event)
+        self.message, self.event = message, event
+
+    def __str__(self) -> str:
+        return f"event {self.event}: {self.message}"
+
+
+@contextmanager
+def within_memory(where: Callable[[], str]) -> Iterator[None]:
+    """Turn running out of memory into one message. `where` names the file and the entries."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:  # torch raises the second
+        if not (isinstance(error, MemoryError) or re.search("DefaultCPUAllocator|bad_alloc", str(error))):
+            raise
+        traceback.clear_frames(error.__traceback__)  # which hold the arrays
+        raise UserError(f"{where()}: out of memory. Give each worker 2 GB or more, or lower the chunk size.") from None

@@ -56,6 +56,7 @@ class Events:
         label_source: What the track labels were taken from.
         stored_met: The experiment's own MET estimates, by name, as rows of (px, py).
         estimated: Which of `n_vertices`, `tracker_eta` and `weight` the input did not state.
+        entries: Per event: its entry in the file, or None if that is not known.
         load_truth: Gives the generator particles, or None, or the reason why they cannot be used.
         load_hard_fraction: Gives each particle's true share from the leading vertex, or None.
 
@@ -76,6 +77,7 @@ class Events:
     estimated: frozenset[str] = frozenset()
     load_truth: Callable[[], Particles | str | None] = field(default_factory=lambda: partial(_given, None))
     load_hard_fraction: Callable[[], Array | None] = field(default_factory=lambda: partial(_given, None))
+    entries: Array | None = None
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -147,6 +149,7 @@ class Events:
             stored_met={name: np.append(met, [[0, 0]], axis=0)[events] for name, met in self.stored_met.items()},
             load_truth=truth,
             load_hard_fraction=lambda: None if self.hard_fraction is None else self.hard_fraction[index],
+            entries=None if self.entries is None else np.append(self.entries, -1)[events],
             **per_event,
         )
 
@@ -211,6 +214,10 @@ class Events:
         if not (flat.min(initial=0) >= 0 and flat.max(initial=0) < np.inf):
             raise UserError("Weights must be finite and not negative")
         return flat
+
+    def where(self, event: int) -> str:
+        """How an error names one of these events."""
+        return f"selected event {event}" if self.entries is None else f"entry {self.entries[event]}"
 
     def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Compute once what several methods need of the same chunk."""

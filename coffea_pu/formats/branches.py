@@ -14,6 +14,9 @@ from coffea_pu.errors import InputError
 from coffea_pu.formats.files import find_tree, reading
 from coffea_pu.particles import Array, Particles
 
+OPEN_FILE = "@coffea_pu_file"
+"""The attribute that holds the file of events which have no factory of coffea's."""
+
 
 class Columns(ABC):
     """Branches by name: `PFCands_pt` in NanoAOD, `EFlowTrack.PT` in Delphes. Each is read when asked for."""
@@ -63,6 +66,11 @@ class Columns(ABC):
             return f"{self.source}, selected event {event}"
         return f"{self.source}, entry {self.entries[event]}"
 
+    def span(self) -> str:
+        if self.entries is None or not len(self):
+            return f"{self.source}, {len(self)} selected events"
+        return f"{self.source}, entries {self.entries[0]} to {self.entries[-1]}"
+
     def event_weights(self, name: str) -> Array | None:
         """The generator weights, if the file has them."""
         return self.finite(self.flat(name), name) if name in self else None
@@ -89,6 +97,14 @@ def flatten(values: ak.Array) -> Array:
     return (ak.flatten(values) if values.ndim > 1 else values).to_numpy()
 
 
+def _paths(tree: Any) -> dict[str, str]:
+    """Each branch's path by its name. It is kept with the tree, since MiniAOD has thousands."""
+    if "coffea_pu_paths" not in vars(tree):
+        keys = tree.keys(recursive=isinstance(tree, uproot.TTree))
+        tree.coffea_pu_paths = {key.rpartition("/")[2]: key for key in keys}
+    return dict(tree.coffea_pu_paths)
+
+
 class TreeColumns(Columns):
     """A range of entries of an uproot TTree or RNTuple."""
 
@@ -98,9 +114,7 @@ class TreeColumns(Columns):
         self._stop = max(stop, self._start)
         self.entries = np.arange(self._start, self._stop)
         with reading(source, "the list of branches"):
-            # uproot's descent into an RNTuple is quadratic in its fields, and NanoAOD's are all at the top.
-            nested = isinstance(tree, uproot.TTree)
-            self._paths = {key.rpartition("/")[2]: key for key in tree.keys(recursive=nested)}
+            self._paths = _paths(tree)
         self.names = self._paths
 
     @property
@@ -143,7 +157,8 @@ class NanoColumns(Columns):
 
     @cached_property
     def tree(self) -> Any:
-        handle = getattr(self._nano.attrs.get("@events_factory"), "file_handle", None)
+        attrs = self._nano.attrs
+        handle = attrs.get(OPEN_FILE, getattr(attrs.get("@events_factory"), "file_handle", None))
         if handle is None or handle.closed:
             return None
         directory = handle if isinstance(handle, uproot.ReadOnlyDirectory) else handle.root_directory

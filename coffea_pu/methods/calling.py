@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import awkward as ak
 
-from coffea_pu.errors import InputError, UserError
+from coffea_pu.errors import EventError, InputError, UserError
 from coffea_pu.events import Events
 from coffea_pu.particles import Array
 
@@ -27,6 +27,8 @@ def flat_weights(name: str, method: Method, events: Events, source: str) -> Arra
     """An error says which method and which file."""
     try:
         return events.flat_weights(method(events))
+    except EventError as error:
+        raise InputError(f"{source}, {events.where(error.event)}: {error.message}") from error
     except InputError as error:
         raise InputError(f"{source}: {error}") from error
     except UserError as error:
