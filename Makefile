@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN = .venv/bin
-INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check --prefer-binary --constraint constraints.txt --editable
+IMAGES = build/images
+PIP = pip install --quiet --disable-pip-version-check --prefer-binary
+INSTALL = $(BIN)/$(PIP) --constraint constraints.txt --editable
 
-.PHONY: demo test test-batch benchmark paper
+.PHONY: demo test test-images test-batch benchmark paper
 
 demo: .venv/installed
 	$(BIN)/coffea-pu demo
@@ -13,6 +15,10 @@ test: .venv/installed-test
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 	$(BIN)/pytest
+
+# The versions of coffea's images, with what only they have: dask-awkward, XRootD, Parsl and TaskVine. Needs micromamba.
+test-images: $(IMAGES)/installed
+	PATH="$(CURDIR)/$(IMAGES)/bin:$$PATH" pytest $(TESTS)
 
 # Needs root on Debian 12: see tests/pools/common.sh.
 test-batch: .venv/installed-test
@@ -35,3 +41,10 @@ $(BIN)/pip:
 .venv/installed-test: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) '.[test]'
 	touch .venv/installed $@
+
+$(IMAGES)/bin/pip:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(IMAGES) --channel conda-forge python=3.11 pip xrootd ndcctools
+
+$(IMAGES)/installed: pyproject.toml tests/images.txt | $(IMAGES)/bin/pip
+	$(IMAGES)/bin/$(PIP) --constraint tests/images.txt --editable '.[test]' dask-awkward dask-histogram parsl
+	touch $@

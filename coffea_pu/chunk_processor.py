@@ -2,20 +2,25 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import awkward as ak
 import numpy as np
-from coffea.processor import ProcessorABC
+from coffea.processor import ProcessorABC, accumulate
 
 from coffea_pu import formats
-from coffea_pu.errors import UserError
+from coffea_pu.errors import UserError, within_memory
 from coffea_pu.events import Events
+from coffea_pu.formats import lazy
 from coffea_pu.formats.branches import NanoColumns
+from coffea_pu.formats.pieces import pieces
 from coffea_pu.particles import Array
 
 PerEvent = Callable[[ak.Array], Any]
 DEFAULT_DATASET = "events"
+_WEIGHT, _SUMMANDS = "event weight", 8
 
 
 class ChunkProcessor(ProcessorABC):
@@ -33,17 +38,50 @@ class ChunkProcessor(ProcessorABC):
         """An output that adds up across chunks."""
 
     def process(self, events: ak.Array) -> dict[str, Any]:
+        """The output of a chunk of any size, in bounded memory. Of dask-awkward events, a `dask.delayed` of it."""
+        if lazy.is_lazy(events):
+            return self._delayed(events)
+        return self._in_pieces(events, self.selection, self.weight)
+
+    def _delayed(self, nano: Any) -> Any:
+        """The cuts and the weight are made where dask can see which branches they read, and travel as fields."""
+        import dask
+
+        cuts = self.selection if isinstance(self.selection, Mapping) else {"selected": self.selection}
+        further = {f"cut {name}": cut for name, cut in cuts.items() if cut is not None}
+        selection = {name: itemgetter(f"cut {name}") if f"cut {name}" in further else None for name in cuts}
+        if self.weight is not None:
+            further[_WEIGHT] = partial(_per_event, self.weight)
+        parts = formats.lazy_branches(nano, further).to_delayed()
+        metadata = nano._meta.layout.purelist_parameter("metadata") or {}
+        each = dask.delayed(partial(self._partition, selection, self.weight and itemgetter(_WEIGHT), metadata))
+        outputs = list(map(each, parts, lazy.places(nano)))
+        while len(outputs) > 1:
+            outputs = [dask.delayed(accumulate)(outputs[n : n + _SUMMANDS]) for n in range(0, len(outputs), _SUMMANDS)]
+        return outputs[0]
+
+    def _partition(self, selection: Any, weight: Any, metadata: Any, part: ak.Array, place: Any) -> dict[str, Any]:
+        with lazy.in_place(part, metadata, place) as events:
+            return self._in_pieces(events, selection, weight)
+
+    def _in_pieces(self, events: ak.Array, selection: Any, weigh: PerEvent | None) -> dict[str, Any]:
+        return accumulate(map(partial(self._piece, selection, weigh), pieces(events)))
+
+    def _piece(self, selection: Any, weigh: PerEvent | None, events: ak.Array) -> dict[str, Any]:
         columns = NanoColumns(events)
-        dataset = (events.metadata or {}).get("dataset", DEFAULT_DATASET)
+        dataset = (events.layout.purelist_parameter("metadata") or {}).get("dataset", DEFAULT_DATASET)
         if not (present := columns.present).all() or events.layout.is_option:
             events = ak.drop_none(events[present], axis=0)
             columns = columns.masked(present)
         generator, before_skim = formats.generator_weights(columns), formats.generated_sumw(columns)
-        weight = generator if self.weight is None else _event_weights(self.weight(events), columns, len(events))
-        keep, cutflow = select(events, self.selection)
+        weight = generator if weigh is None else _event_weights(weigh(events), columns, len(events))
+        keep, cutflow = select(events, selection)
         columns = columns.masked(keep)
-        record = formats.from_columns(columns, tracker_eta=self.tracker_eta, max_eta=self.max_eta)
-        return self.fill(record, dataset, weight[keep], source=columns.source) | {
+        with within_memory(columns.span):
+            record = formats.from_columns(columns, tracker_eta=self.tracker_eta, max_eta=self.max_eta)
+        with within_memory(lambda: f"{columns.span()}, {_largest(record)}"):
+            filled = self.fill(record, dataset, weight[keep], source=columns.source)
+        return filled | {
             "cutflow": {dataset: cutflow},
             "sumw": {dataset: float(weight.sum())},
             "generator_sumw": {dataset: float(generator.sum()) if before_skim is None else before_skim},
@@ -51,6 +89,16 @@ class ChunkProcessor(ProcessorABC):
 
     def postprocess(self, accumulator: Any) -> Any:
         return accumulator
+
+
+def _per_event(weigh: PerEvent, nano: ak.Array) -> Any:
+    values = weigh(nano)
+    return ak.full_like(ak.local_index(nano, axis=0), values, dtype=float) if np.isscalar(values) else values
+
+
+def _largest(events: Events) -> str:
+    counts = events.flat.counts
+    return f"with up to {counts.max()} particles ({events.where(int(counts.argmax()))})" if len(counts) else "no event"
 
 
 def select(events: ak.Array, selection: PerEvent | Mapping[str, PerEvent] | None) -> tuple[Array, dict[str, int]]:

@@ -11,6 +11,7 @@ from coffea_pu.calibration.corrected import TYPE_1_PT, Corrected
 from coffea_pu.calibration.stored import Calibration
 from coffea_pu.events import Events
 from coffea_pu.formats import as_events
+from coffea_pu.formats.lazy import partitionwise
 from coffea_pu.particles import Array
 from coffea_pu.physics import area as areas
 from coffea_pu.physics.behaviours import JET, MET, records
@@ -20,6 +21,7 @@ from coffea_pu.physics.met import missing
 from coffea_pu.physics.substructure import substructure as substructure_of
 
 
+@partitionwise
 def jets(
     events: Events | ak.Array,
     weights: ak.Array,
@@ -86,6 +88,7 @@ def jets(
     return ak.unflatten(_with_variations(JET, scaled, corrected), np.diff(found.offsets))
 
 
+@partitionwise
 def met(
     events: Events | ak.Array,
     weights: ak.Array,

@@ -1,14 +1,17 @@
 """Files and NanoEvents to the event record. No other code knows a branch name."""
 
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import awkward as ak
 import numpy as np
 
 from coffea_pu.errors import InputError, UserError
 from coffea_pu.events import Events
-from coffea_pu.formats import completeness, delphes, miniaod, nanoaod
+from coffea_pu.formats import completeness, delphes, lazy, miniaod, nanoaod
 from coffea_pu.formats.arrays import from_arrays, no_events
 from coffea_pu.formats.branches import Columns, NanoColumns, TreeColumns
 from coffea_pu.formats.files import find_tree, open_file, split_tree
@@ -45,7 +48,8 @@ def from_columns(
     if not len(columns) and columns.tree is not None and not columns.tree.num_entries:
         return no_events()  # CMSSW makes a table's branches with the first event
     form = FORMATS[detect(columns)]
-    return completeness.checked(form.read(columns, truth, tracker_eta=tracker_eta, max_eta=max_eta), columns, form)
+    events = form.read(columns, truth, tracker_eta=tracker_eta, max_eta=max_eta)
+    return completeness.checked(replace(events, entries=columns.entries), columns, form)
 
 
 def read(
@@ -79,6 +83,8 @@ def read(
 def from_nanoevents(nano: ak.Array, *, tracker_eta: float | None = None, max_eta: float | None = None) -> Events:
     """The event record of NanoEvents, or of a selection of them. An event that `ak.mask` hides is empty.
 
+    On dask-awkward the record is lazy, and so are the weights, jets and MET made of it; `compute()` gives the record.
+
     Args:
         nano: Under `BaseSchema`, `PFNanoAODSchema`, `DelphesSchema` or `MiniAODSchema`.
         tracker_eta: Where the tracker ends in |η|, in place of what the file shows.
@@ -90,16 +96,28 @@ def from_nanoevents(nano: ak.Array, *, tracker_eta: float | None = None, max_eta
         >>> len(pu.from_nanoevents(nano[nano.event <= 4]))
         4
     """
+    if lazy.is_lazy(nano):
+        read = partial(from_nanoevents, tracker_eta=tracker_eta, max_eta=max_eta)
+        return cast(Events, lazy.LazyEvents(lazy_branches(nano, {}), read))
     columns = NanoColumns(nano)
     present = columns.present
     events = from_columns(columns.masked(present), tracker_eta=tracker_eta, max_eta=max_eta)
     return events if present.all() else events.take(np.where(present, np.cumsum(present) - 1, -1))
 
 
+def lazy_branches(nano: Any, further: Mapping[str, Callable[[Any], Any]]) -> Any:
+    """dask-awkward NanoEvents, checked, and cut down to the branches of their format and these further fields."""
+    none = NanoColumns(lazy.without_events(nano))
+    from_columns(none)
+    return lazy.project(nano, FORMATS[detect(none)].branches, further)
+
+
 def as_events(events: Events | ak.Array) -> Events:
     """The record itself, or that of NanoEvents."""
     if isinstance(events, Events):
         return events
+    if lazy.is_lazy(events):
+        raise UserError("This takes no events on dask. Compute them first: pu.from_nanoevents(nano).compute()")
     if isinstance(events, ak.Array) and events.ndim == 1 and events.fields:
         return from_nanoevents(events)
     raise UserError(
@@ -132,8 +150,19 @@ def survey(tree: Any, source: str) -> tuple[str, Array, Array]:
         return "PFNano", np.empty(0, np.int64), np.empty(0, np.int64)
     name = detect(columns)
     from_columns(TreeColumns(tree, source, 0, 0))  # no entry, but every branch that is needed
-    leading, counters = FORMATS[name].sizes(columns)
-    sizes = [columns.flat(counter) for counter in counters if counter in columns]
-    if not sizes:  # the first events stand for all
-        sizes = [np.full(len(columns), TreeColumns(tree, source, 0, 100).counts(leading).max())]
-    return name, np.sum(sizes, axis=0), columns.basket_ends(leading)
+    return name, sizes(columns), basket_ends(columns)
+
+
+def sizes(columns: Columns) -> Array:
+    """About how many particles each event holds, the generator's included."""
+    leading, counters = FORMATS[detect(columns)].sizes(columns)
+    if not isinstance(columns, TreeColumns):
+        return ak.to_numpy(ak.fill_none(ak.num(columns[leading]), 0))
+    if counted := [columns.flat(counter) for counter in counters if counter in columns]:
+        return np.sum(counted, axis=0)
+    first = TreeColumns(columns.tree, columns.source, 0, 100)  # which stand for all
+    return np.full(len(columns), first.counts(leading).max())
+
+
+def basket_ends(columns: TreeColumns) -> Array:
+    return columns.basket_ends(FORMATS[detect(columns)].sizes(columns)[0])

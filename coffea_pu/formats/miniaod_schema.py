@@ -70,6 +70,7 @@ class MiniAODSchema(BaseSchema):
     Attributes:
         iteritems_options: Pass these with it. coffea lists a file's branches before it asks the schema, and fails on
             MiniAOD's others.
+        uproot_options: The same for dask-awkward, as under `apply_to_fileset`.
 
     Example:
         >>> from coffea import processor
@@ -80,6 +81,7 @@ class MiniAODSchema(BaseSchema):
     """
 
     iteritems_options: ClassVar[dict[str, Any]] = {"filter_branch": leaves_named(BRANCHES)}
+    uproot_options: ClassVar[dict[str, Any]] = {"filter_name": list(BRANCHES)}
 
     def __init__(self, base_form: dict[str, Any], *arguments: Any, **options: Any) -> None:
         super().__init__(base_form, *arguments, **options)

@@ -7,6 +7,7 @@ import numpy as np
 
 from coffea_pu.events import Events
 from coffea_pu.formats import as_events
+from coffea_pu.formats.lazy import partitionwise
 from coffea_pu.labels import PU
 
 
@@ -21,6 +22,7 @@ class CHS:
         True
     """
 
+    @partitionwise
     def __call__(self, events: Events | ak.Array) -> ak.Array:
         events = as_events(events)
         flat, kept = events.flat, events.label != PU

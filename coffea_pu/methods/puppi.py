@@ -11,6 +11,7 @@ from scipy.special import erf
 from coffea_pu.errors import UserError
 from coffea_pu.events import Events
 from coffea_pu.formats import as_events
+from coffea_pu.formats.lazy import partitionwise
 from coffea_pu.labels import LV, PU, UNLABELLED
 from coffea_pu.methods import puppi_shape
 from coffea_pu.methods.puppi_tracks import TrackRules
@@ -145,6 +146,7 @@ class Puppi:
         """The method that the processor takes MET from: these settings, with CMS's changes for MET."""
         return replace(self, keep_leptons=True, keep_photons=True) if self.cuts and self.protect_hard else self
 
+    @partitionwise
     def __call__(self, events: Events | ak.Array) -> ak.Array:
         events = as_events(events)
         flat, leptons = events.flat, is_lepton(events.flat.pdg_id) & (events.flat.pt > 0)

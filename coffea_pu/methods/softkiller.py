@@ -8,6 +8,7 @@ import numpy as np
 from coffea_pu.errors import UserError
 from coffea_pu.events import Events
 from coffea_pu.formats import as_events
+from coffea_pu.formats.lazy import partitionwise
 from coffea_pu.jit import kernel
 from coffea_pu.methods.grid import cell_values
 from coffea_pu.particles import Array
@@ -42,6 +43,7 @@ class SoftKiller:
         seen = events.unlabelled if self.chs else flat.pt > 0
         return _thresholds(flat.offsets, flat.rapidity, flat.phi, flat.pt, seen, events.max_eta, self.grid_size)
 
+    @partitionwise
     def __call__(self, events: Events | ak.Array) -> ak.Array:
         events = as_events(events)
         flat = events.flat

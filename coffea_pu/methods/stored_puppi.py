@@ -9,6 +9,7 @@ import numpy as np
 from coffea_pu.errors import InputError
 from coffea_pu.events import Events
 from coffea_pu.formats import as_events
+from coffea_pu.formats.lazy import partitionwise
 from coffea_pu.methods.puppi import is_protected_photon
 
 
@@ -36,6 +37,7 @@ class StoredPuppi:
         """The method that the processor takes MET from."""
         return replace(self, for_met=True) if "puppiWeightNoLep" in events.flat.further else self
 
+    @partitionwise
     def __call__(self, events: Events | ak.Array) -> ak.Array:
         flat = as_events(events).flat
         if len(flat.pt) and self.column not in flat.further:

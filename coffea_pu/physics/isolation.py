@@ -8,12 +8,14 @@ import numpy as np
 from coffea_pu.errors import UserError
 from coffea_pu.events import Events
 from coffea_pu.formats import as_events
+from coffea_pu.formats.lazy import partitionwise
 from coffea_pu.jit import kernel
 from coffea_pu.particles import Array, wrap_phi
 
 VETO_CONE, FOOTPRINT = 0.01, 0.05
 
 
+@partitionwise
 def isolation(
     events: Events | ak.Array, weights: ak.Array, objects: ak.Array, radius: float = 0.4, *, relative: bool = True
 ) -> ak.Array:

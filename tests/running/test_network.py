@@ -1,4 +1,4 @@
-"""Remote input. The XRootD cases need its server and client: `make test-xrootd`."""
+"""Remote input. The XRootD cases need its server and client: `make test-images`."""
 
 import itertools
 import os
@@ -6,6 +6,7 @@ import shutil
 import socket
 import tempfile
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import hist
@@ -19,7 +20,9 @@ from coffea_pu.formats.remote import TIMEOUT
 from coffea_pu.running.addresses import location
 
 run = partial(pu.run, methods={"chs": pu.CHS()}, report=False, progress=False)
-XROOTD = pytest.mark.skipif(not os.environ.get("COFFEA_PU_XROOTD"), reason="needs a server: run make test-xrootd")
+XROOTD = pytest.mark.skipif(
+    not (shutil.which("xrootd") and find_spec("XRootD")), reason="needs XRootD's server: run make test-images"
+)
 
 
 @pytest.fixture(scope="module")
