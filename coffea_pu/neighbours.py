@@ -1,4 +1,4 @@
-"""Radius search on the η–φ cylinder, shared by PUPPI, constituent subtraction and the networks."""
+"""Radius search on the η–φ cylinder, as a list of edges: for the networks and constituent subtraction."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -12,10 +12,8 @@ from coffea_pu.jit import kernel
 
 Array = NDArray[Any]
 
-MAX_PAIRS = 100_000_000
-"""The most pairs that one search compares. Over half become edges: 100 times an event at pileup 200."""
-
-TOO_DENSE = f"an event is too dense: it has over {MAX_PAIRS:,} pairs of nearby particles"
+MAX_PAIRS = 64_000_000
+"""The most pairs that one search compares: 8,000 particles in one place, which take the paper's network 1 GB."""
 
 _ROWS, _COLUMNS = 46, 104  # cells of 0.137 in φ by 0.1 in η
 _ETA_EDGE = np.float32(5.2)  # the outermost columns reach to infinity
@@ -37,7 +35,13 @@ class Neighbours(NamedTuple):
     """The few edges that cross φ = ±π, in order. On all others, Δφ is the plain difference."""
 
 
-def search(eta: Array, phi: Array, event: Array, tier: Array, radii: Sequence[float], targets: Array) -> Neighbours:
+def too_dense(limit: int) -> str:
+    return f"the event is too dense: it has over {limit:,} pairs of nearby particles"
+
+
+def search(
+    eta: Array, phi: Array, event: Array, tier: Array, radii: Sequence[float], targets: Array, limit: int = MAX_PAIRS
+) -> Neighbours:
     """Find, for each particle in `targets`, every other particle j of its event with ΔR < `radii[tier[j]]`.
 
     A particle with a negative tier is nobody's neighbour. `eta` and `phi` are float32 with |φ| ≤ π; `event` and
@@ -47,8 +51,8 @@ def search(eta: Array, phi: Array, event: Array, tier: Array, radii: Sequence[fl
     first, *members = _strips(eta, phi, event, tier, radius)
     starts, stops = _runs(eta, phi, event, radius, targets, first)
     pairs = int(stops.sum(dtype=np.int64) - starts.sum(dtype=np.int64))
-    if pairs > MAX_PAIRS:
-        raise InputError(TOO_DENSE)
+    if pairs > limit:
+        raise InputError(too_dense(limit))
     # One spare edge, which the last rejected candidate is written to. What is not touched takes no memory.
     offsets, delta_r = np.empty(len(targets) + 1, np.int32), np.empty(pairs + 1, np.float32)
     source, target, seam = (np.empty(pairs + _LANES, np.int32) for _ in range(3))

@@ -1,26 +1,29 @@
 """Running a model over events, in batches that suit the device."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
 
-from coffea_pu.errors import InputError, UserError
+from coffea_pu.errors import EventError, UserError
 from coffea_pu.labels import UNLABELLED
-from coffea_pu.neighbours import TOO_DENSE, Array, batches
-from coffea_pu.nn import script
+from coffea_pu.neighbours import Array, batches
+from coffea_pu.nn import cascade_kernel, script
 from coffea_pu.nn.graph import Batch
 from coffea_pu.nn.model_file import Model
 
 CPU_EDGES = 400_000
 """Edges in a batch on a CPU: enough to spread the cost of a call, few enough to stay in the cache."""
 
+_KERNEL_PARTICLES = 50_000  # whose features stay in the cache
 _GPU_BYTES_PER_EDGE = 400  # the search's candidates and the layers' tensors at their peak, with room to spare
 _GPU_SHARE = 0.2  # of the free memory, so that several workers can share a card
 _GPU_MAX_EDGES = 50_000_000
 _EVENT_AREA = 8 * 2 * math.pi
+_TOO_DENSE = re.compile("the event is too dense.*particles")
 
 
 def make_batch(columns: Mapping[str, Array], offsets: Array, tracker_eta: Array) -> Batch:
@@ -59,6 +62,8 @@ def edge_estimates(network: Any, batch: Batch) -> Array:
 
 def predict(model: Model, batch: Batch, device: torch.device) -> Array:
     """The weights of the batch's unlabelled particles with pT > 0, in their order."""
+    if device.type == "cpu" and model.architecture["kind"] == "cascade":
+        return _by_kernel(model, batch, device)
     try:
         return _in_batches(script.compiled(model, device), batch, device)
     except RuntimeError as error:
@@ -66,6 +71,17 @@ def predict(model: Model, batch: Batch, device: torch.device) -> Array:
             raise
         cause = "; ".join(line for line in str(error).splitlines() if "error:" in line.lower()) or str(error)
         raise UserError(f"The network cannot run on {device} ({cause}). Try the device cpu.") from error
+
+
+def _by_kernel(model: Model, batch: Batch, device: torch.device) -> Array:
+    kernel, parts = cascade_kernel.of(model), [np.empty(0, np.float32)]
+    with script.running():
+        for start, stop in batches(np.diff(batch.offsets.numpy()), _KERNEL_PARTICLES):
+            try:
+                parts.append(kernel(part(batch, start, stop, device)))
+            except EventError as error:
+                raise EventError(str(error), start + error.event) from None
+    return np.concatenate(parts)
 
 
 def _in_batches(network: Any, batch: Batch, device: torch.device) -> Array:
@@ -82,9 +98,9 @@ def _halving(network: Any, batch: Batch, start: int, stop: int, device: torch.de
     try:
         return _weigh(network, part(batch, start, stop, device))
     except (RuntimeError, torch.jit.Error) as error:  # TorchScript hands on only the text of an error
-        too_dense = TOO_DENSE in str(error)
+        too_dense = _TOO_DENSE.search(str(error))
         if too_dense and stop - start == 1:
-            raise InputError(TOO_DENSE) from error
+            raise EventError(too_dense[0], start) from error
         if stop - start == 1 or not (too_dense or "out of memory" in str(error)):
             raise
     torch.cuda.empty_cache()  # outside the handler, whose traceback holds the tensors

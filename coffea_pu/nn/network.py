@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from coffea_pu.labels import LV, PU, UNLABELLED
+from coffea_pu.neighbours import MAX_PAIRS
 from coffea_pu.nn.features import FEATURES, Features
 from coffea_pu.nn.graph import Batch
 from coffea_pu.nn.search import Search
@@ -22,6 +23,7 @@ class Network(nn.Module):
 
     Attributes:
         objectives: The ways in which `train` can teach it.
+        max_pairs: The most pairs of nearby particles in an event that it takes.
 
     Example:
         >>> class Linear(pu.extend.Network):
@@ -37,11 +39,12 @@ class Network(nn.Module):
     # TorchScript sees a module's constants, but not Python's globals.
     __constants__ = ("PU", "LV", "UNLABELLED")
     PU, LV, UNLABELLED = PU, LV, UNLABELLED
+    max_pairs = MAX_PAIRS
     objectives: tuple[str, ...] = ("masking", "origin")
 
     def __init__(self, features: Sequence[str], radii: Sequence[float] = (0.4,)) -> None:
         super().__init__()
-        self.features, self.search = Features(features), Search(radii)
+        self.features, self.search = Features(features), Search(radii, self.max_pairs)
         read = {column for name in features for column in FEATURES[name].columns}
         self.columns = sorted(read.difference(_IN_EVERY_BATCH))
         """What it needs in `batch.columns`."""

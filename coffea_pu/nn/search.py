@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Final
 
 import torch
 from torch import Tensor
@@ -14,16 +13,17 @@ from coffea_pu.nn.native import Native
 
 
 class Search(Native):
-    """Edges from every source within `radii[tier]` to each of `targets`. A negative tier is nobody's source."""
+    """Edges from every source within `radii[tier]` to each of `targets`. A negative tier is nobody's source.
 
-    MAX_PAIRS: Final[int] = neighbours.MAX_PAIRS
-    TOO_DENSE: Final[str] = neighbours.TOO_DENSE
+    An event with more than `max_pairs` candidates is refused. A network sets it so that its edges take 1 GB at most.
+    """
 
-    def __init__(self, radii: Sequence[float]) -> None:
+    def __init__(self, radii: Sequence[float], max_pairs: int = neighbours.MAX_PAIRS) -> None:
         super().__init__()
         if not all(0.01 <= radius <= 2 for radius in radii):
             raise ValueError(f"radii must lie between 0.01 and 2, got {radii}")
         self.radii = [float(radius) for radius in radii]
+        self.max_pairs, self.too_dense = max_pairs, neighbours.too_dense(max_pairs)
         self.rows = [phi_rows(radius) for radius in radii]
 
     def forward(self, batch: Batch, tier: Tensor, targets: Tensor) -> Graph:
@@ -31,17 +31,19 @@ class Search(Native):
 
     def among(self, eta: Tensor, phi: Tensor, event: Tensor, events: int, tier: Tensor, targets: Tensor) -> Graph:
         if self.native:
-            return _by_numba(eta, phi, event, tier, self.radii, targets)
+            return _by_numba(eta, phi, event, tier, self.radii, targets, self.max_pairs)
         members, starts, counts = candidates(eta, phi, event, events, tier, self.radii, self.rows, targets)
         # A GPU's batch may hold more pairs than the limit, but no event of it.
         pairs = counts.new_zeros(events).scatter_add(0, event.index_select(0, targets).long(), counts.sum(1))
-        counts = checked(counts, pairs > self.MAX_PAIRS, self.TOO_DENSE)
+        counts = checked(counts, pairs > self.max_pairs, self.too_dense)
         return compare(eta, phi, tier, self.radii, targets, members, starts, counts)
 
 
 @torch.jit.ignore
-def _by_numba(eta: Tensor, phi: Tensor, event: Tensor, tier: Tensor, radii: list[float], targets: Tensor) -> Graph:
-    found = neighbours.search(eta.numpy(), phi.numpy(), event.numpy(), tier.numpy(), radii, targets.numpy())
+def _by_numba(
+    eta: Tensor, phi: Tensor, event: Tensor, tier: Tensor, radii: list[float], targets: Tensor, limit: int
+) -> Graph:
+    found = neighbours.search(eta.numpy(), phi.numpy(), event.numpy(), tier.numpy(), radii, targets.numpy(), limit)
     return Graph(targets, *map(torch.from_numpy, found))
 
 

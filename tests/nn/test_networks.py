@@ -130,7 +130,7 @@ def test_a_gpu_that_fails_is_reported_with_the_way_out(monkeypatch):
 
 
 def test_a_batch_that_runs_out_of_memory_is_split_and_retried(monkeypatch):
-    expected, weigh, sizes = flat(pu.GNN()(EVENTS)), inference._weigh, []
+    expected, weigh, sizes = flat(pu.GNN("paper")(EVENTS)), inference._weigh, []
 
     def small_device(network, batch, limit=1):
         sizes.append(len(batch.tracker_eta))
@@ -139,11 +139,11 @@ def test_a_batch_that_runs_out_of_memory_is_split_and_retried(monkeypatch):
         return weigh(network, batch)
 
     monkeypatch.setattr(inference, "_weigh", small_device)
-    np.testing.assert_allclose(flat(pu.GNN()(EVENTS)), expected, atol=1e-6)
+    np.testing.assert_allclose(flat(pu.GNN("paper")(EVENTS)), expected, atol=1e-6)
     assert sizes == [3, 1, 2, 1, 1]
     monkeypatch.setattr(inference, "_weigh", lambda network, batch: small_device(network, batch, 0))
     with pytest.raises(torch.OutOfMemoryError):
-        pu.GNN()(EVENTS)
+        pu.GNN("paper")(EVENTS)
 
 
 def test_cuda_without_a_gpu_is_an_error_and_auto_falls_back(monkeypatch):

@@ -18,6 +18,7 @@ class Context(Network):
     """
 
     objectives = ()
+    max_pairs = 8_000_000
 
     def __init__(self, radii: list[float], hard_pt: float, gates: int, width: int) -> None:
         super().__init__(["bounded_log_pt", "is_lv", "is_pu", "is_photon"], radii)
