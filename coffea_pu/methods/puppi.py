@@ -2,18 +2,19 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple, Self
 
 import awkward as ak
 import numpy as np
-from scipy.special import erf
 
 from coffea_pu.errors import UserError
 from coffea_pu.events import Events
 from coffea_pu.formats import as_events
 from coffea_pu.formats.lazy import partitionwise
+from coffea_pu.jit import kernel
 from coffea_pu.labels import LV, PU, UNLABELLED
-from coffea_pu.methods import puppi_shape
+from coffea_pu.methods.puppi_shape import ConeSums, cone_sums, reference
 from coffea_pu.methods.puppi_tracks import TrackRules
 from coffea_pu.particles import PHOTON, Array, Particles, is_lepton
 
@@ -55,13 +56,13 @@ class Region:
 class _Side(NamedTuple):
     """The tracker, or what lies beyond it."""
 
-    regions: dict[int, Region]
-    probes: Array
+    regions: tuple[Region, ...]
+    cuts: Array
+    """For each region and event, the least w · pT that is kept."""
+    probes: ConeSums
     """The reference tracks."""
-    inside: Array
-    """The places, among the unlabelled particles, of those on this side."""
-    probe_sums: Array
-    inside_sums: Array
+    candidates: ConeSums
+    """The unlabelled particles on this side that can pass a cut."""
 
 
 @dataclass(frozen=True)
@@ -149,83 +150,83 @@ class Puppi:
     @partitionwise
     def __call__(self, events: Events | ak.Array) -> ak.Array:
         events = as_events(events)
-        flat, leptons = events.flat, is_lepton(events.flat.pdg_id) & (events.flat.pt > 0)
-        # A scan over the cuts shares the probabilities, and the tune for MET shares the sums over cones.
-        bare = replace(self, central_cut_scale=1, forward_cut_scale=1, cuts=False, keep_photons=False)
-        ruled = events.memo(self.tracks, lambda: replace(events, label=self.tracks.labels(events)))
-        index = np.flatnonzero(ruled.unlabelled)
-        weights, region = ruled.memo(bare, lambda: self._probabilities(ruled, index, leptons))
-        if self.cuts:
-            weights = self._cut(weights, region, flat.pt[index], events.n_vertices[flat.event[index]])
-        result = (ruled.label == LV).astype(np.float32)
-        result[index] = weights
+        flat = events.flat
+        label, leptons = events.memo(self.tracks, lambda: (self.tracks.labels(events), is_lepton(flat.pdg_id)))
+        # The tune for MET shares the sums over cones. Only the last are kept, since a scan calls hundreds of tunes.
+        tune, last = replace(self, keep_leptons=False, keep_photons=False), events.memo(_Side, dict[Puppi, list[_Side]])
+        if tune not in last:
+            last.clear()
+            last[tune] = self._sides(events, label, leptons)
+        weights = (label == LV).astype(np.float32)
+        for side in last[tune]:
+            self._weigh(side, flat, label, leptons, weights)
+        if self.cuts and self.protect_hard:
+            hard = np.flatnonzero((flat.pt > self.protect_from) & (label == UNLABELLED))
+            least = np.minimum(1, (flat.pt[hard] - self.protect_from) / (_FULLY_PROTECTED_PT - self.protect_from))
+            weights[hard] = np.maximum(weights[hard], least * (least >= np.float64(self.min_weight)))
         if self.keep_leptons:
-            result[leptons] = 1
+            weights[leptons & (flat.pt > 0)] = 1
         if self.keep_photons and self.cuts:
-            result[is_protected_photon(flat)] = 1
-        return flat.jagged(result)
+            weights[is_protected_photon(flat)] = 1
+        return flat.jagged(weights)
 
-    def _regions(self, eta: Array, tracker_eta: Array) -> Array:
-        """Each particle's place in `central + forward`."""
-        central, forward = (
-            sum((eta >= region.eta_max for region in regions[:-1]), np.int8(0))
-            for regions in (self.central, self.forward)
-        )
-        as_in_cms = (tracker_eta <= _CMS_TRACKERS[1]) & (not self.follow_tracker)
-        edge = np.where(as_in_cms, np.minimum(tracker_eta, _CMS_TRACKERS[0]), tracker_eta)
-        return np.where(eta < edge, central, forward + np.int8(len(self.central)))
-
-    def _cone_sums(self, events: Events, index: Array, leptons: Array) -> tuple[Array, list[_Side]]:
-        """The region of each particle in `index`, and the sums inside and beyond the tracker."""
+    def _sides(self, events: Events, label: Array, leptons: Array) -> list[_Side]:
         flat, live, abs_eta = events.flat, events.flat.pt > 0, np.abs(events.flat.eta)
-        region = self._regions(abs_eta[index], events.tracker_eta[flat.event[index]])
-        tracks = np.flatnonzero((events.label != UNLABELLED) & (abs_eta < _REFERENCE_ETA))
+        as_in_cms = (events.tracker_eta <= _CMS_TRACKERS[1]) & (not self.follow_tracker)
+        edge = np.where(as_in_cms, np.minimum(events.tracker_eta, _CMS_TRACKERS[0]), events.tracker_eta)
+        inside = abs_eta < flat.spread(edge.astype(np.float32))
+        unlabelled, tracks = live & (label == UNLABELLED), (label != UNLABELLED) & (abs_eta < _REFERENCE_ETA)
         sides = []
-        for first, regions, sources in ((0, self.central, events.label == LV), (len(self.central), self.forward, live)):
-            inside = np.flatnonzero((region >= first) & (region < first + len(regions)))
-            if len(inside):
-                probes = tracks[flat.pt[tracks] >= min(settings.reference_pt for settings in regions)]
-                of_probes, of_inside = (
-                    puppi_shape.cone_sums(flat, sources, leptons, targets, self.cone, self.exponent)
-                    for targets in (probes, index[inside])
-                )
-                sides.append(_Side(dict(enumerate(regions, first)), probes, inside, of_probes, of_inside))
-        return region, sides
+        for regions, scale, here, sources in (
+            (self.central, self.central_cut_scale, inside, label == LV),
+            (self.forward, self.forward_cut_scale, ~inside, live),
+        ):
+            cuts = np.array([region.cut + region.cut_per_vertex * events.n_vertices for region in regions])
+            cuts *= scale * self.cuts
+            candidates = unlabelled & here & (flat.pt >= flat.spread(cuts.min(0).astype(np.float32)))
+            if candidates.any():
+                probes = tracks & (flat.pt >= min(region.reference_pt for region in regions))
+                sums = cone_sums(flat, sources, leptons, probes, candidates, self.cone, self.exponent)
+                sides.append(_Side(regions, cuts, *sums))
+        return sides
 
-    def _probabilities(self, events: Events, index: Array, leptons: Array) -> tuple[Array, Array]:
-        """The χ² weight and the region of each particle in `index`."""
-        flat, key = events.flat, (self.cone, self.exponent, self.central, self.forward, self.follow_tracker)
-        region, sides = events.memo(key, lambda: self._cone_sums(events, index, leptons))
-        weights, event = np.zeros(len(index)), flat.event[index]
-        for regions, probes, inside, *sums in sides:
-            of_probes, of_inside = (puppi_shape.alpha(each, not self.keep_leptons) for each in sums)
-            for number, settings in regions.items():
-                hard = np.flatnonzero(
-                    (flat.pt[probes] >= settings.reference_pt) & ~(leptons[probes] & self.keep_leptons)
-                )
-                offsets = np.searchsorted(probes[hard], flat.offsets)
-                median, rms = puppi_shape.reference(of_probes[hard], events.label[probes[hard]] == PU, offsets)
-                here = np.flatnonzero(region[inside] == number)
-                of_event = event[inside[here]]
-                weights[inside[here]] = _probability(
-                    of_inside[here], median[of_event] * settings.median_scale, rms[of_event] * settings.rms_scale
-                )
-        return weights, region
+    def _weigh(self, side: _Side, flat: Particles, label: Array, leptons: Array, weights: Array) -> None:
+        """Write the χ² weights that pass their cuts."""
+        of_probes, alpha = (sums.alpha(not self.keep_leptons) for sums in (side.probes, side.candidates))
+        probes, start = side.probes.particle.astype(np.intp), 0.0
 
-    def _cut(self, weights: Array, region: Array, pt: Array, n_vertices: Array) -> Array:
-        scales = [self.central_cut_scale] * len(self.central) + [self.forward_cut_scale] * len(self.forward)
-        regions = self.central + self.forward
-        cut, slope = np.array([(settings.cut, settings.cut_per_vertex) for settings in regions]).T * scales
-        weights = weights * (weights * pt >= cut[region] + slope[region] * n_vertices)
-        if self.protect_hard:
-            low, high = self.protect_from, _FULLY_PROTECTED_PT
-            weights = np.maximum(weights, np.minimum(1, (pt - low) / (high - low)))
-        return weights * (weights >= self.min_weight)
+        @cache
+        def on_pileup(least_pt: float) -> tuple[Array, Array]:
+            hard = np.flatnonzero((flat.pt[probes] >= least_pt) & ~(leptons[probes] & self.keep_leptons))
+            return reference(of_probes[hard], label[probes[hard]] == PU, hard.searchsorted(side.probes.offsets))
+
+        for region, cut in zip(side.regions, side.cuts, strict=True):
+            median, rms = on_pileup(region.reference_pt)
+            per_event = (median * region.median_scale, rms * region.rms_scale, cut)
+            limits = (start, float(region.eta_max), float(self.min_weight * self.cuts))
+            _probabilities(weights, side.candidates, alpha, flat.pt, flat.eta, *per_event, *limits)
+            start = float(region.eta_max)
 
 
-def _probability(alpha: Array, median: Array, rms: Array) -> Array:
+@kernel
+def _probabilities(
+    weights: Array,
+    candidates: ConeSums,
+    alpha: Array,
+    pt: Array,
+    eta: Array,
+    median: Array,
+    rms: Array,
+    cut: Array,
+    eta_min: float,
+    eta_max: float,
+    min_weight: float,
+) -> None:
     """The χ²₁ distribution function of the signed (α − median)² / RMS²; 1 where there is no pileup to compare with."""
-    weights = np.isnan(median).astype(np.float64)
-    above = np.flatnonzero((alpha > median) & (alpha != 0))
-    weights[above] = erf((alpha[above] - median[above]) / (math.sqrt(2) * np.maximum(np.abs(rms[above]), 1e-12)))
-    return weights
+    for event in range(len(cut)):
+        no_pileup, width = math.isnan(median[event]), math.sqrt(2) * max(abs(rms[event]), 1e-12)
+        for k in range(candidates.offsets[event], candidates.offsets[event + 1]):
+            i = candidates.particle[k]
+            if (no_pileup | ((alpha[k] > median[event]) & (alpha[k] != 0))) and eta_min <= abs(eta[i]) < eta_max:
+                weight = 1.0 if no_pileup else math.erf((alpha[k] - median[event]) / width)
+                weights[i] = weight * ((weight * pt[i] >= cut[event]) & (weight >= min_weight))

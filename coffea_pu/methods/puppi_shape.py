@@ -1,57 +1,121 @@
 """PUPPI's local shape α, and its distribution on pileup tracks."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import erfinv
 
-from coffea_pu import neighbours
+from coffea_pu import simd, tiles
+from coffea_pu.errors import EventError
 from coffea_pu.jit import kernel
 from coffea_pu.particles import Array, Particles
+from coffea_pu.simd import LANES, load, store
 
 _MIN_DELTA_R_SQUARED = 1e-4
-_BATCH_EDGES = 200_000
 
 
-def alpha(sums: Array, with_leptons: bool) -> Array:
-    """The logarithm of `cone_sums`, or 0 with no neighbour."""
-    total = sums[:, 0] + sums[:, 1] if with_leptons else sums[:, 0]
-    return np.log(np.where(total > 0, total, 1))
+class ConeSums(NamedTuple):
+    """Σ (pT / ΔR)^exponent around some particles, of which event i owns `offsets[i]:offsets[i + 1]`."""
+
+    particle: Array
+    offsets: Array
+    sums: Array
+    """The second column has the leptons' terms, and the first all others."""
+
+    def alpha(self, with_leptons: bool) -> Array:
+        """The sums' logarithm, or 0 with no neighbour."""
+        total = self.sums[:, 0] + self.sums[:, 1] if with_leptons else self.sums[:, 0]
+        return np.log(total + (total == 0))
 
 
-def cone_sums(flat: Particles, sources: Array, leptons: Array, targets: Array, cone: float, exponent: int) -> Array:
-    """Σ (pT / ΔR)^exponent over the `sources` (a mask) around each of the `targets` (sorted indices).
+def cone_sums(
+    flat: Particles, sources: Array, leptons: Array, probes: Array, candidates: Array, cone: float, exponent: int
+) -> tuple[ConeSums, ConeSums]:
+    """The sums over `sources` around the `probes`, and around the `candidates`. All are masks.
 
-    As in CMS, the cone is in (rapidity, φ) and ΔR is in (η, φ). The second column has the `leptons`' terms.
+    As in CMS, the cone is in (rapidity, φ) and ΔR is in (η, φ).
     """
-    tier = sources.view(np.int8) - np.int8(1)
-    bounds = np.searchsorted(targets, flat.offsets)
-    wanted = np.diff(bounds)
-    sums = np.zeros((len(targets), 2))
-    costs = 2000 + wanted * (10 + flat.total(sources) * cone**2 / 16)
-    for start, stop in neighbours.batches(costs, _BATCH_EDGES):
-        span, wanted_span = slice(flat.offsets[start], flat.offsets[stop]), slice(bounds[start], bounds[stop])
-        if wanted_span.stop > wanted_span.start:
-            local = (targets[wanted_span] - span.start).astype(np.int32)
-            event = flat.event[span] - np.int32(start)
-            found = neighbours.search(flat.rapidity[span], flat.phi[span], event, tier[span], [cone], local)
-            kinematics = (flat.pt[span], flat.eta[span], flat.phi[span], leptons[span].view(np.uint8))
-            _add_up(kinematics, local, found.offsets, found.source, exponent, sums[wanted_span])
-    return sums
+    indices = [tiles.where(mask) for mask in (probes, candidates)]
+    bounds = flat.offsets.astype(np.uint32)
+    around = [ConeSums(index, index.searchsorted(bounds), np.zeros((len(index), 2), np.float32)) for index in indices]
+    kinematics = (flat.pt, flat.eta, flat.phi, flat.rapidity)
+    too_dense = _add_up(flat.offsets, *kinematics, sources, leptons, float(cone), exponent == 2, around[0], around[1])
+    if too_dense >= 0:
+        raise EventError(tiles.TOO_DENSE, too_dense)
+    return around[0], around[1]
 
 
 @kernel
 def _add_up(
-    kinematics: tuple[Array, ...], targets: Array, offsets: Array, source: Array, exponent: int, sums: Array
-) -> None:
-    pt, eta, phi, is_lepton = kinematics
-    for k, i in enumerate(targets):
-        for j in source[offsets[k] : offsets[k + 1]]:
-            d_phi = abs(np.float64(phi[j]) - phi[i])
-            squared = (np.float64(eta[j]) - eta[i]) ** 2 + min(d_phi, 2 * math.pi - d_phi) ** 2
-            if squared >= _MIN_DELTA_R_SQUARED:
-                term = np.float64(pt[j]) ** 2 / squared
-                sums[k, is_lepton[j]] += term if exponent == 2 else math.sqrt(term)
+    offsets: Array,
+    pts: Array,
+    etas: Array,
+    phis: Array,
+    rapidities: Array,
+    sources: Array,
+    leptons: Array,
+    cone: float,
+    squared: bool,
+    probes: ConeSums,
+    candidates: ConeSums,
+) -> int:
+    """Fill in the sums. Returns the first event that is too dense, or −1."""
+    for event in range(len(offsets) - 1):
+        start, stop = offsets[event], offsets[event + 1]
+        if candidates.offsets[event] == candidates.offsets[event + 1]:
+            continue
+        pt, eta, phi, rapidity = pts[start:stop], etas[start:stop], phis[start:stop], rapidities[start:stop]
+        targets, count = np.empty(stop - start, np.uint32), 0
+        for around in (probes, candidates):
+            for k in range(around.offsets[event], around.offsets[event + 1]):
+                targets[count] = around.particle[k] - start
+                count += 1
+        placed = tiles.tile(rapidity, phi, targets[:count])
+        near = tiles.nearby(placed, rapidity, phi, tiles.where(sources[start:stop]), cone)
+        if near.too_dense:
+            return event
+        sums = _in_cones(placed.slots, near, pt, eta, phi, rapidity, leptons[start:stop], cone, squared)
+        for slot in range(len(placed.slots)):
+            targets[placed.slots[slot]] = slot
+        for around in (probes, candidates):
+            for k in range(around.offsets[event], around.offsets[event + 1]):
+                slot = targets[np.uint64(around.particle[k] - start)]
+                around.sums[k, 0], around.sums[k, 1] = sums[0, slot], sums[1, slot]
+    return -1
+
+
+@kernel
+def _in_cones(
+    slots: Array,
+    near: tiles.Nearby,
+    pt: Array,
+    eta: Array,
+    phi: Array,
+    rapidity: Array,
+    leptons: Array,
+    cone: float,
+    squared: bool,
+) -> Array:
+    sums = np.empty((2, len(slots)), np.float32)
+    slot_eta, slot_phi, slot_y = tiles.gather(eta, slots), tiles.gather(phi, slots), tiles.gather(rapidity, slots)
+    for t in range(len(near.starts)):
+        at, of_others, of_leptons = t * LANES, simd.full(0), simd.full(0)
+        tile_eta, tile_phi, tile_y = load(slot_eta, at), load(slot_phi, at), load(slot_y, at)
+        for k in range(np.uint64(near.starts[t]), np.uint64(near.stops[t])):
+            j = near.members[k]
+            d_eta, d_phi, d_y = tile_eta - eta[j], tiles.delta_phi(tile_phi, phi[j]), tile_y - rapidity[j]
+            distance = d_eta * d_eta + d_phi * d_phi
+            term = pt[j] * pt[j] / distance if squared else pt[j] / simd.sqrt(distance)
+            term = simd.if_less(distance, _MIN_DELTA_R_SQUARED, 0.0, term)
+            term = simd.if_less(d_y * d_y + d_phi * d_phi, cone * cone, term, 0.0)
+            if leptons[j]:
+                of_leptons += term
+            else:
+                of_others += term
+        store(sums, (0, at), of_others)
+        store(sums, (1, at), of_leptons)
+    return sums
 
 
 def reference(values: Array, is_pileup: Array, offsets: Array) -> tuple[Array, Array]:
@@ -68,19 +132,44 @@ def reference(values: Array, is_pileup: Array, offsets: Array) -> tuple[Array, A
 def _moments(values: Array, is_pileup: Array, offsets: Array) -> tuple[Array, Array, Array]:
     events = len(offsets) - 1
     medians, rms, share = np.full(events, np.nan), np.zeros(events), np.zeros(events)
+    others = np.empty(len(values) + 1, values.dtype)
     for event in range(events):
-        alphas, pileup = values[offsets[event] : offsets[event + 1]], is_pileup[offsets[event] : offsets[event + 1]]
-        total = pileup.sum()
+        # Most values are exactly zero. They are counted, and only the others are ordered.
+        total = count = negative = 0
+        for k in range(offsets[event], offsets[event + 1]):
+            others[count] = values[k]
+            total += is_pileup[k]
+            count += is_pileup[k] & (values[k] != 0)
+            negative += is_pileup[k] & (values[k] < 0)
         if total == 0:
             continue
-        # Most values are exactly zero. They are counted, and only the others are ordered.
-        others = alphas[pileup & (alphas != 0)]
-        zeros, negative = total - len(others), (others < 0).sum()
+        zeros = total - count
         last_zero = negative + zeros - 1 if zeros else 0
         place = last_zero + (total - last_zero) // 2
-        median = 0.0 if zeros and place == last_zero else np.partition(others, place - zeros)[place - zeros]
-        below = others[others <= median]
-        spread = math.sqrt(np.mean((below - median) ** 2)) if len(below) else 0.0
-        soft_lv = (~pileup & (alphas <= median)).sum()
+        median = 0.0 if zeros and place == last_zero else _select(others[:count], place - zeros)
+        below, squares, soft_lv = 0, 0.0, 0
+        for value in others[:count]:
+            below += value <= median
+            squares += min(value - median, 0.0) ** 2
+        for k in range(offsets[event], offsets[event + 1]):
+            soft_lv += ~is_pileup[k] & (values[k] <= median)
+        spread = math.sqrt(squares / max(below, 1))
         medians[event], rms[event], share[event] = median, max(spread, 1e-5), soft_lv / (soft_lv + total / 2)
     return medians, rms, share
+
+
+@kernel
+def _select(values: Array, place: int) -> float:
+    """`sorted(values)[place]`, by quickselect without the branches that make `np.partition` slow on short arrays."""
+    count, left, lower = len(values), values.copy(), values.copy()
+    while True:
+        pivot, below, above = left[count // 2], 0, 0
+        for k in range(count):
+            lower[below] = left[above] = left[k]
+            below, above = below + (lower[below] < pivot), above + (left[above] > pivot)
+        if place < below:
+            left, lower, count = lower, left, below
+        elif place >= count - above:
+            place, count = place - (count - above), above
+        else:
+            return pivot
