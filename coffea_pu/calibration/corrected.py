@@ -20,7 +20,7 @@ _MATCHED_SIGMAS = 3.0
 
 def is_data(events: Events) -> bool:
     """Collision data has neither generator particles nor generator weights."""
-    return events.flat_truth is None and events.why_no_truth is None and bool(np.isin(events.weight, (0, 1)).all())
+    return "weight" in events.estimated and events.flat_truth is None and events.why_no_truth is None
 
 
 class Corrected:
