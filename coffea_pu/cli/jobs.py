@@ -172,9 +172,10 @@ def calibrate(
 
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path))
-def plot(folder: Path) -> None:
+@click.option("--dataset", "datasets", multiple=True, help="Repeat for several. [default: each, or the sum of over 4]")
+def plot(folder: Path, datasets: tuple[str, ...]) -> None:
     """Draw the figures and the report again from stored results."""
-    click.echo(f"Report: {pu.plot(folder)}")
+    click.echo(f"Report: {pu.plot(folder, datasets)}")
 
 
 @click.command()

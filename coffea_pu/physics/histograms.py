@@ -39,6 +39,14 @@ def _response(what: str, bins: int = 1920) -> Any:
     return _logarithmic(bins, 1 / 64, 64, "response", f"{what}, reconstructed / true")
 
 
+def _matched_share(pt: str, share: str) -> tuple[Any, ...]:
+    return (
+        axis.StrCategory(["central", "forward"], name="region", label=f"Within or beyond |η| = {FORWARD_ETA}"),
+        axis.Variable([20, 25, 30, 40, 50, 70, 100, 200, 500], name="pt", label=f"{pt} $p_T$ [GeV]", underflow=False),
+        axis.Boolean(name="matched", label=share),
+    )
+
+
 _REGION = axis.StrCategory(["central", "forward"], name="region", label="Inside or beyond the tracker")
 _ORIGIN = axis.StrCategory(["PU", "LV", "unknown"], name="origin", label="True origin")
 _WEIGHT = axis.Regular(50, 0, 1.000001, name="particle_weight", label="Weight of a neutral particle")
@@ -61,15 +69,11 @@ _EVERY_JET = (
         label="Jet $p_T$, reconstructed / true",
     ),
 )
-_CURVE = (
-    axis.StrCategory(["central", "forward"], name="region", label=f"Within or beyond |η| = {FORWARD_ETA}"),
-    axis.Variable([20, 25, 30, 40, 50, 70, 100, 200, 500], name="pt", label="Jet $p_T$ [GeV]", underflow=False),
-    axis.Boolean(name="matched"),
-)
 _JET_QUANTITIES = {"pt": "Jet $p_T$", "mass": "Jet mass"}
 
 AXES: dict[str, tuple[Any, ...]] = {
     "met": (_logarithmic(500, 0.1, 1e4, "met", r"$p_T^\mathrm{miss}$ [GeV]"),),
+    "met_error": (_logarithmic(200, 1, 1e4, "error", r"$|\vec{p}_T^\mathrm{\,miss}$ − truth$|$ [GeV]"),),
     "met_response": (_response(r"$p_T^\mathrm{miss}$"),),
     "met_response_vs_vertices": (_AGAINST["vertices"], _response(r"$p_T^\mathrm{miss}$", 640)),
     "met_along": (
@@ -86,8 +90,8 @@ AXES: dict[str, tuple[Any, ...]] = {
     "jet_msoftdrop": (_logarithmic(400, 0.5, 5000, "mass", "Leading jet soft-drop mass [GeV]"),),
     "jet_tau21": (axis.Regular(120, 0, 1.2, name="tau21", label=r"Leading jet $\tau_{21}$"),),
     "jet_tau32": (axis.Regular(120, 0, 1.2, name="tau32", label=r"Leading jet $\tau_{32}$"),),
-    "jet_efficiency": _CURVE,
-    "jet_purity": _CURVE,
+    "jet_efficiency": _matched_share("True jet", "Efficiency"),
+    "jet_purity": _matched_share("Jet", "Purity"),
     "jet_found": (_REGION, axis.Boolean(name="found", label="A truth jet above 30 GeV was reconstructed")),
     "jet_fakes": (_REGION, axis.Integer(0, 100, name="fakes", label="Fake jets above 30 GeV")),
     **{f"jet_{name}_response": (_response(label),) for name, label in _JET_QUANTITIES.items()},
@@ -163,6 +167,7 @@ class Book:
         self._fill("met", method, None, size, weight=self._weight)
         if truth is None:
             return
+        self._fill("met_error", method, None, np.hypot(*(met - truth.met).T), weight=self._weight)
         true_size = np.hypot(*truth.met.T)
         scored = true_size > SCORED_MET
         response, weight = size[scored] / true_size[scored], self._weight[scored]

@@ -190,6 +190,24 @@ def mean(histogram: hist.Hist) -> Value:
     return Value(float(average), math.sqrt(max(counts @ (values - average) ** 2 / counts.sum(), 0) / size))
 
 
+def share(histogram: hist.Hist) -> tuple[float, float, float]:
+    """The mean of a flag, and its errors down and up: Wilson's 68% interval, which stays open at 0 and at 1."""
+    value, size = np.clip(mean(histogram).value, 0, 1), max(entries(histogram), 1)
+    centre, half = (size * value + 0.5) / (size + 1), math.sqrt(size * value * (1 - value) + 0.25) / (size + 1)
+    return value, max(value - centre + half, 0), max(centre + half - value, 0)
+
+
+def mean_response(response: hist.Hist) -> Value:
+    """Without the jets that were lost, whose bin holds 0. A response beyond the axis counts as its end."""
+    edges = response.axes[0].edges
+    values = np.r_[edges[0], response.axes[0].centers, edges[-1]]
+    counts, variances = (each * (values > 1e-3) for each in (response.values(flow=True), response.variances(flow=True)))
+    if (total := counts.sum()) <= 0 or total**2 / variances.sum() < MIN_RESOLUTION_ENTRIES - 1e-6:
+        return UNKNOWN
+    average = counts @ values / total
+    return Value(float(average), math.sqrt(variances @ (values - average) ** 2) / total)
+
+
 def roc(histogram: hist.Hist) -> tuple[Array, Array]:
     """The shares of PU and of LV particles kept as the cut on the weight falls."""
     kept = (np.cumsum(histogram[{"origin": origin}].values(flow=True)[::-1]) for origin in ("PU", "LV"))

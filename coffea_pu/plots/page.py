@@ -3,7 +3,8 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jinja2
@@ -12,15 +13,25 @@ from matplotlib.figure import Figure
 from coffea_pu.plots.style import style
 
 
-def image(draw: Callable[[Figure], Any]) -> bytes:
-    """A PNG of what `draw` puts on a new figure."""
+@contextmanager
+def drawing() -> Iterator[None]:
+    """The style, while figures are made and saved."""
     # A name in a script that the font lacks is drawn as boxes, which is no reason to alarm anyone.
     with style(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure, buffer = Figure(), io.BytesIO()
-        draw(figure)
-        figure.savefig(buffer, format="png", dpi=110, pil_kwargs={"compress_level": 3})
+        yield
+
+
+def png(figure: Figure) -> bytes:
+    figure.savefig(buffer := io.BytesIO(), format="png", dpi=110, pil_kwargs={"compress_level": 3})
     return buffer.getvalue()
+
+
+def image(draw: Callable[[Figure], Any]) -> bytes:
+    """A PNG of what `draw` puts on a new figure."""
+    with drawing():
+        draw(figure := Figure())
+        return png(figure)
 
 
 def page(template: str, **context: Any) -> bytes:

@@ -1,27 +1,27 @@
-"""All the figures that a job's results can give, and the page that shows them."""
+"""A job's figures, each labelled with its sample, and the report that shows them as a page and as a PDF."""
 
-import base64
 import io
 import re
-import warnings
-from collections.abc import Callable, Iterator
-from functools import partial
-from importlib.resources import files
-from typing import Any
+import textwrap
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
 
-import hist
-import jinja2
+import pypdf
+from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
-from coffea_pu.physics import scores
-from coffea_pu.physics.histograms import AXES
-from coffea_pu.plots import figures
-from coffea_pu.plots.style import style, text
-from coffea_pu.results import Results
-from coffea_pu.results.tables import html_table, printable
+from coffea_pu.chunk_processor import DEFAULT_DATASET
+from coffea_pu.errors import UserError
+from coffea_pu.plots import contents
+from coffea_pu.plots.contents import Drawing
+from coffea_pu.plots.page import drawing, page, png
+from coffea_pu.plots.style import text
+from coffea_pu.results import FEW_DATASETS, Results
+from coffea_pu.results.tables import html_table, overview, printable, text_table
 
-REPORT = "report.html"
-_MAPPED_METHODS = 2  # the maps and weight distributions take one figure a method, or two lines
+REPORT, PDF = "report.html", "report.pdf"
+_SIZE = (6.4, 5.4)
+_LINES_A_PAGE, _NAME_LENGTH = 50, 48
 
 
 def slug(name: str) -> str:
@@ -29,87 +29,116 @@ def slug(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")[:60]
 
 
-def _drawings(results: Results, dataset: str) -> Iterator[tuple[str, str, str, Callable[..., Any]]]:
-    """(section, file name, title, function of `ax`) of each figure that has something to show."""
-    output, methods = results.output, results.methods
-
-    def filled(name: str, radius: str | None = None) -> list[hist.Hist]:
-        parts = (scores.pick(output[name], method, dataset, radius) for method in methods if name in output)
-        return [part for part in parts if part is not None and part.values().any()]
-
-    for name in AXES:
-        for radius in results.radii if name.startswith("jet_") else [None]:
-            if not (parts := filled(name, radius)):
-                continue
-            options: dict[str, Any] = {"dataset": dataset, "reference": output["reference"].get(name)}
-            file, title = name, ""
-            if radius is not None:
-                options["radius"], title = float(radius), f"anti-$k_t$ R = {radius}"
-                file += "" if radius == results.radii[0] else f"_R{radius}"
-            if name in ("met", "jet_pt", "jet_mass", "jet_eta", "jet_count"):
-                yield "Distributions", file, title, partial(figures.distribution, output[name], **options)
-            elif name.endswith(("_response", "_along", "_across")):
-                if max(map(scores.entries, parts)) >= scores.MIN_ENTRIES:
-                    yield "Response", file, title, partial(figures.response, output[name], **options)
-            elif "_response_vs_" in name:
-                if len(figures.resolution_points(parts[0])) > 1:
-                    draw = partial(figures.resolution, output[name], **options)
-                    yield "Resolution", file.replace("response", "resolution"), title, draw
-            elif name == "jet_every":
-                for against in (a for a in ("pt", "eta") if figures.every_jet_points(parts[0], a).size):
-                    draw = partial(
-                        figures.every_jet, output[name], against=against, dataset=dataset, radius=float(radius or 0)
-                    )
-                    yield "Response", f"{file}_vs_{against}", title, draw
-            elif name == "jet_profile":
-                for origin in (o for o in ("LV", "PU") if any((p[{"origin": o}].values() > 0).any() for p in parts)):
-                    draw = partial(figures.profile, output[name], origin=origin, **options)
-                    yield "Particles", f"{file}_{origin}", title, draw
-    if filled("roc"):
-        yield "Particles", "roc", "", partial(figures.roc, output["roc"], dataset=dataset)
-    if filled("weight_vs_pt"):
-        shown = methods[:_MAPPED_METHODS]
-        yield (
-            "Particles",
-            "weights",
-            "",
-            partial(figures.weights, output["weight_vs_pt"], methods=shown, dataset=dataset),
-        )
-        for name in ("weight_vs_pt", "weight_vs_puppi"):
-            yield "Particles", name, "", partial(figures.weight_map, output[name], method=methods[0], dataset=dataset)
+def _name(results: Results, dataset: str | None) -> str:
+    """Files that were given no dataset's name go by the first one's."""
+    if dataset is None:
+        return f"All {len(results.datasets)} datasets"
+    if dataset == DEFAULT_DATASET and len(results.datasets) == 1 and (files := results.about.get("files")):
+        return PurePosixPath(files[0]).stem + (f" and {len(files) - 1} more" if len(files) > 1 else "")
+    return dataset
 
 
-def _png(draw: Callable[..., Any], title: str) -> bytes:
-    # A name in a script that the font lacks is drawn as boxes, which is no reason to alarm anyone.
-    with style(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        figure, buffer = Figure(), io.BytesIO()
-        ax = figure.add_subplot()
-        draw(ax=ax)
-        ax.set_title(title, loc="left", y=1.0)
-        figure.savefig(buffer, format="png", dpi=110, pil_kwargs={"compress_level": 3})
+def _conditions(results: Results, dataset: str | None) -> str:
+    """Such as "Simulation, 42 vertices"."""
+    samples = [each for name, each in results.output.get("samples", {}).items() if dataset in (None, name)]
+    events, simulated, vertices = (sum(each[key] for each in samples) for key in ("events", "simulated", "vertices"))
+    if not events:
+        return ""
+    kind = "Data" if not simulated else "Simulation" if simulated == events else "Data and simulation"
+    return f"{kind}, {vertices / events:.0f} vertices"
+
+
+def _drawings(results: Results, dataset: str | None) -> list[Drawing]:
+    output, first = results.narrowed(dataset), results.radii[0]
+    found = list(contents.of_met(output, first))
+    for radius in results.radii:
+        for each in contents.of_jets(output, radius):
+            selection = ", ".join(filter(None, [f"anti-$k_t$ R = {radius}", each.selection]))
+            found.append(
+                each._replace(name=each.name + ("" if radius == first else f"_R{radius}"), selection=selection)
+            )
+    found += contents.of_particles(output, results.methods)
+    return sorted(found, key=lambda each: contents.SECTIONS.index(each.section))
+
+
+def _figure(content: Drawing, name: str, conditions: str) -> Figure:
+    figure, name = Figure(_SIZE), printable(name)
+    figure.subplots_adjust(top=0.89, bottom=0.12, hspace=0.06)
+    if content.ratio:
+        ax, ratio = figure.subplots(2, height_ratios=(3, 1))
+        content.draw(ax=ax, ratio=ratio)
+    else:
+        content.draw(ax=figure.add_subplot())
+    for ax in figure.axes[: 1 + content.ratio]:  # in one column, which also spares measuring the ticks' labels
+        ax.yaxis.set_label_coords(-0.135, ax.yaxis.label.get_position()[1])
+    left, right = figure.subplotpars.left, figure.subplotpars.right
+    shown = name if len(name) <= _NAME_LENGTH else f"{name[: _NAME_LENGTH - 13]}…{name[-12:]}"
+    figure.text(left, 0.95, text(shown), size=12, weight="bold")
+    figure.text(left, 0.905, conditions, size=10, style="italic")
+    figure.text(right, 0.905, content.selection, size=10, ha="right")
+    return figure
+
+
+def _text_pages(results: Results) -> Iterator[Figure]:
+    """The tables and remarks, for the PDF."""
+    summary = results.summary
+    remarks = [f"Pileup mitigation report: {summary['events']} events. Errors are statistical.", *summary["notes"]]
+    if summary["skipped"]:
+        remarks.append(f"{len(summary['skipped'])} files or chunks were left out: see {REPORT}.")
+    blocks = [textwrap.fill(printable(remark), 110) for remark in remarks] + list(
+        map(text_table, results.main_tables())
+    )
+    pages: list[list[str]] = [[]]
+    for lines in (block.splitlines() for block in blocks):
+        for start in range(0, len(lines), _LINES_A_PAGE):
+            part = lines[:1] * bool(start) + lines[start : start + _LINES_A_PAGE]
+            if pages[-1] and len(pages[-1]) + len(part) > _LINES_A_PAGE:
+                pages.append([])
+            pages[-1] += [*part, ""]
+    for lines in pages:
+        figure, size = Figure(_SIZE), min(5.6, 710 / max(map(len, lines)))
+        figure.text(0.03, 0.97, "\n".join(lines), family="monospace", size=size, va="top", parse_math=False)
+        yield figure
+
+
+def _single(pdf_page: pypdf.PageObject) -> bytes:
+    writer, buffer = pypdf.PdfWriter(), io.BytesIO()
+    writer.add_page(pdf_page)
+    writer.write(buffer)
     return buffer.getvalue()
 
 
-def render(results: Results) -> dict[str, bytes]:
-    """The figures and the self-contained report, by their paths in the results folder."""
-    made, datasets = {}, []
-    for number, dataset in enumerate(results.datasets, 1):
-        folder = "figures" if len(results.datasets) == 1 else f"figures/{number}-{slug(dataset)}"
-        sections: dict[str, list[tuple[str, str]]] = {
-            "Response": [],
-            "Resolution": [],
-            "Distributions": [],
-            "Particles": [],
-        }
-        for section, name, title, draw in _drawings(results, dataset):
-            image = _png(draw, ", ".join(filter(None, [text(printable(dataset)[:40]), title])))
-            made[f"{folder}/{name}.png"] = image
-            sections[section].append((name.replace("_", " "), base64.b64encode(image).decode()))
-        tables = [html_table(rows) for rows in results.tables(dataset)]
-        datasets.append(
-            {"name": dataset, "tables": tables, "sections": sections, **results.summary["datasets"][dataset]}
-        )
-    template = jinja2.Template((files(__package__) / "report.html.j2").read_text("utf-8"), autoescape=True)
-    page = template.render(summary=results.summary, datasets=datasets, has_truth="met_response" in results.output)
-    return made | {REPORT: page.encode(errors="backslashreplace")}
+def render(results: Results, datasets: Sequence[str] = ()) -> dict[str, bytes]:
+    """The figures of these datasets and the self-contained report, by their paths in the results folder."""
+    every, many = results.datasets, len(results.datasets) > FEW_DATASETS
+    datasets = [datasets] if isinstance(datasets, str) else list(dict.fromkeys(datasets))
+    if unknown := [name for name in datasets if name not in every]:
+        raise UserError(f"These results have no dataset {unknown[0]!r}, but {every}")
+    drawn: list[str | None] = [*datasets] or ([None] if many else [*every])
+    made, pdf_pages, chapters, buffer = {}, {}, [], io.BytesIO()
+    with drawing(), PdfPages(buffer, metadata={"CreationDate": None}) as pdf:
+        for figure in _text_pages(results):
+            pdf.savefig(figure)
+        for dataset in drawn:
+            place = "all" if dataset is None else f"{every.index(dataset) + 1}-{slug(dataset)}"
+            folder = "figures" if len(every) == 1 else f"figures/{place}"
+            label, sections = (_name(results, dataset), _conditions(results, dataset)), dict[str, list[object]]()
+            for content in _drawings(results, dataset):
+                figure, path = _figure(content, *label), f"{folder}/{content.name}"
+                made[f"{path}.png"], pdf_pages[f"{path}.pdf"] = png(figure), pdf.get_pagecount()
+                pdf.savefig(figure)
+                sections.setdefault(content.section, []).append((content.name.replace("_", " "), made[f"{path}.png"]))
+            chapters.append({"dataset": dataset, "name": label[0], "conditions": label[1], "sections": sections})
+    reader = pypdf.PdfReader(buffer)  # cutting pages out costs far less than drawing each again
+    made |= {path: _single(reader.pages[number]) for path, number in pdf_pages.items()}
+    html = page(
+        "plots/report.html.j2",
+        summary=results.summary,
+        chapters=chapters,
+        others=[name for name in every if name not in drawn],
+        overview=html_table(overview(results.summary["datasets"], results.methods[0])) if many else "",
+        tables=lambda dataset: "".join(map(html_table, results.tables(dataset))),
+        has_truth="met_response" in results.output,
+        has_substructure="jet_tau21" in results.output,
+    )
+    return made | {REPORT: html, PDF: buffer.getvalue()}

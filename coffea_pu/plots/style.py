@@ -1,34 +1,36 @@
 """The look that all figures share."""
 
 from collections.abc import Iterator, Sequence
+from colorsys import hsv_to_rgb
 from contextlib import contextmanager
-from itertools import cycle
+from itertools import chain, count
 from typing import Any
 
 import matplotlib.style
 import mplhep
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 
 # Petroff's ten colours (arXiv:2107.02270), which stay apart for colour-blind readers.
 _PALETTE = (
     "#3f90da",
     "#ffa90e",
     "#bd1f01",
-    "#94a4a2",
-    "#832db6",
-    "#a96b59",
-    "#e76300",
-    "#b9ac70",
     "#717581",
+    "#832db6",
     "#92dadd",
+    "#a96b59",
+    "#b9ac70",
+    "#e76300",
+    "#94a4a2",
 )
-_FIXED = {"gnn": _PALETTE[2], "puppi": _PALETTE[0], "chs": _PALETTE[1], "stored": _PALETTE[9]}
+_FIXED = {"gnn": _PALETTE[2], "puppi": _PALETTE[0], "chs": _PALETTE[1], "stored": _PALETTE[4]}
 _REFERENCES = {
     "truth": "black",
     "all particles": "black",
     "RawPuppiMET": "#1b7837",
     "DeepMETResolutionTune": "#c51b7d",
-    "DeepMETResponseTune": "#01665e",
+    "DeepMETResponseTune": "#1a237e",
 }
 _SIZES = {
     "figure.figsize": (6.4, 4.8),
@@ -48,6 +50,9 @@ _SIZES = {
     "ytick.labelsize": 12,
     "xtick.major.size": 7,
     "ytick.major.size": 7,
+    # Minor ticks take half the time of drawing. A logarithmic axis keeps its own.
+    "xtick.minor.visible": False,
+    "ytick.minor.visible": False,
     "xtick.minor.size": 3.5,
     "ytick.minor.size": 3.5,
 }
@@ -78,7 +83,7 @@ def axes(ax: Axes | None) -> Axes:
 
 
 def colours(methods: Sequence[str]) -> dict[str, str]:
-    """A colour for each method: by name for the usual ones, and otherwise by place on the method axis.
+    """A colour for each method: by name for the usual ones, and otherwise by place. No two share one.
 
     Args:
         methods: The methods' names, in their order.
@@ -87,8 +92,13 @@ def colours(methods: Sequence[str]) -> dict[str, str]:
         >>> pu.plots.colours(["puppi", "mine"])["puppi"]
         '#3f90da'
     """
-    free = cycle(colour for colour in _PALETTE if colour not in _FIXED.values())
-    return {name: _REFERENCES.get(name) or _FIXED.get(name.lower()) or next(free) for name in methods}
+    more = (to_hex(hsv_to_rgb(number * 0.382 % 1, 0.9, 0.75 - number % 3 / 6)) for number in count(1))
+    free = chain((each for each in _PALETTE if each not in _FIXED.values()), more)
+    found: dict[str, str] = {}
+    for name in dict.fromkeys(methods):
+        usual = _REFERENCES.get(name) or _FIXED.get(name.lower())
+        found[name] = usual if usual and usual not in found.values() else next(free)
+    return found
 
 
 def text(name: str) -> str:

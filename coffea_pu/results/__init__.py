@@ -10,11 +10,14 @@ from coffea_pu.errors import UserError
 from coffea_pu.physics import scores
 from coffea_pu.physics.histograms import radius_label
 from coffea_pu.physics.scores import plain
-from coffea_pu.results import tables
+from coffea_pu.results import sums, tables
 from coffea_pu.results.archive import FORMAT_VERSION, HISTOGRAMS, read_output
 from coffea_pu.results.tables import Rows
 
-_RIVALS = ("puppi", "stored")
+FEW_DATASETS = 4
+"""More are shown as their sum."""
+
+_RIVALS = ("puppi", "tuned puppi", "stored")
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +36,7 @@ class Results:
 
     output: Mapping[str, Any]
     about: Mapping[str, Any] = field(default_factory=dict)
+    _last: dict[str | None, dict[str, Any]] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
     def load(cls, folder: str | Path) -> "Results":
@@ -58,7 +62,8 @@ class Results:
         """Each method's scores, with `<name>_error` beside each: by default of all datasets and the first radius."""
         label = self._label(dataset, radius)
         return {
-            method: plain(scores.of_method(self.output, method, dataset, label, self._least)) for method in self.methods
+            method: plain(scores.of_method(self.narrowed(dataset), method, None, label, self._least))
+            for method in self.methods
         }
 
     def gains(
@@ -73,8 +78,16 @@ class Results:
             raise UserError(f"These results have the methods {self.methods}")
         others = (method for method in self.methods if method != rival)
         return {
-            method: plain(scores.gains(self.output, method, rival, dataset, label, self._least)) for method in others
+            method: plain(scores.gains(self.narrowed(dataset), method, rival, None, label, self._least))
+            for method in others
         }
+
+    def narrowed(self, dataset: str | None) -> dict[str, Any]:
+        """The output with only one dataset in its histograms, or with None their sum."""
+        if dataset not in self._last:  # only one is kept, since a hundred would fill a GB
+            self._last.clear()
+            self._last[dataset] = sums.narrowed(self.output, dataset)
+        return self._last[dataset]
 
     @property
     def _least(self) -> int:
@@ -94,12 +107,14 @@ class Results:
     def summary(self) -> dict[str, Any]:
         """The content of `summary.json`."""
         cutflow, overall = self.output["cutflow"], self._section(None)
+        samples = self.output.get("samples", {})
         datasets = {
             name: {
                 "events": cutflow[name]["all"],
                 "cutflow": cutflow[name],
                 "sumw": self.output["sumw"][name],
                 "generator_sumw": self.output["generator_sumw"][name],
+                **({"selected": samples[name]} if name in samples else {}),
                 **(overall if len(cutflow) == 1 else self._section(name)),
             }
             for name in self.datasets
@@ -111,6 +126,7 @@ class Results:
             "datasets": datasets,
             "track_labels": self.output["track_labels"],
             "devices": self.output["devices"],
+            "corrections": self.output.get("corrections", {}),
             "notes": self.output.get("notes", {}),
             "skipped": [],
             **self.about,
@@ -122,24 +138,32 @@ class Results:
             for method, found in self.scores(dataset, radius).items():
                 of_jets = {name: value for name, value in found.items() if not name.startswith(("met", "auc"))}
                 methods[method].setdefault("other_radii", {})[radius] = of_jets
-        stored = self.output["reference"]
+        stored = self.narrowed(dataset)["reference"]
         names = list(stored["met"].axes["method"]) if "met" in stored else []
         return {
             "methods": methods,
             "gains": self._gains(dataset),
-            "reference": {name: plain(scores.of_method(stored, name, dataset, least=self._least)) for name in names},
+            "reference": {name: plain(scores.of_method(stored, name, least=self._least)) for name in names},
         }
 
-    def tables(self, dataset: str) -> Iterator[Rows]:
-        """For each jet radius, the dataset's scores as rows of text, under a row of headings."""
-        section, (first, *others) = self.summary["datasets"][dataset], self.radii
-        yield tables.rows(f"{dataset}, R = {first}", section["methods"], section["gains"])
+    def tables(self, dataset: str | None) -> Iterator[Rows]:
+        """For each jet radius, the scores of a dataset or of their sum as rows of text, under a row of headings."""
+        section = self.summary if dataset is None else self.summary["datasets"][dataset]
+        title, (first, *others) = dataset or f"All {len(self.datasets)} datasets", self.radii
+        corrections = self.summary["corrections"]
+        yield tables.rows(f"{title}, R = {first}", section["methods"], section["gains"], corrections)
         for radius in others:
             found = {name: of_method["other_radii"][radius] for name, of_method in section["methods"].items()}
-            yield tables.rows(f"{dataset}, R = {radius}", found, self._gains(dataset, radius))
+            yield tables.rows(f"{title}, R = {radius}", found, self._gains(dataset, radius), corrections)
+
+    def main_tables(self) -> list[Rows]:
+        """Those of each dataset; or, of many, those of their sum and one with a row for each."""
+        if len(self.datasets) <= FEW_DATASETS:
+            return [rows for dataset in self.datasets for rows in self.tables(dataset)]
+        return [tables.overview(self.summary["datasets"], self.methods[0]), *self.tables(None)]
 
     def __repr__(self) -> str:
-        return "\n\n".join(tables.text_table(rows) for dataset in self.datasets for rows in self.tables(dataset))
+        return "\n\n".join(map(tables.text_table, self.main_tables()))
 
     def _repr_html_(self) -> str:
-        return "".join(tables.html_table(rows) for dataset in self.datasets for rows in self.tables(dataset))
+        return "".join(map(tables.html_table, self.main_tables()))

@@ -27,19 +27,25 @@ ROWS = {
     "forward_efficiency": "Forward jets: efficiency",
     "forward_fakes": "Forward jets: fakes per event",
     "met_median": "Median MET [GeV]",
+    "met_99th_percentile": "99th percentile of MET [GeV]",
     "jet_pt_median": "Median leading jet pT [GeV]",
+    "jet_msoftdrop_median": "Median soft-drop mass [GeV]",
+    "jet_tau21_median": "Median τ21",
     "jets_per_event": "Jets above 20 GeV per event",
 }
 GAINS = {"met_gain": "MET", "jet_pt_gain": "Jet pT", "jet_mass_gain": "Jet mass", "jet_every_gain": "Every jet's pT"}
+_MAIN = ("met_resolution", "jet_pt_resolution", "met_median")
 
 
-def rows(title: str, scores: Scores, gains: Mapping[str, Scores]) -> Rows:
+def rows(title: str, scores: Scores, gains: Mapping[str, Scores], corrections: Scores) -> Rows:
     """One column a method, under a row of headings. `gains` are by rival."""
     scores = {method: found for method, found in scores.items() if found} or scores
     shown = {name for found in scores.values() for name in found}
     if not any("forward_efficiency" in found or found.get("forward_fakes") for found in scores.values()):
         shown.discard("forward_fakes")  # no jet lies beyond the tracker, true or not
     table = [[title, *scores]]
+    if corrections:
+        table.append(["Jets", *(", ".join(corrections.get(method, "–")) for method in scores)])
     table += [
         [row, *(format_score(found, name) for found in scores.values())] for name, row in ROWS.items() if name in shown
     ]
@@ -51,8 +57,18 @@ def rows(title: str, scores: Scores, gains: Mapping[str, Scores]) -> Rows:
     return table
 
 
+def overview(datasets: Mapping[str, Mapping[str, Any]], method: str) -> Rows:
+    """One row a dataset of the summary, with one method's main scores."""
+    found = {name: dataset["methods"][method] for name, dataset in datasets.items()}
+    shown = [name for name in _MAIN if any(name in scores for scores in found.values())]
+    return [[f"Dataset, with the scores of {method}", "Events", *(ROWS[name] for name in shown)]] + [
+        [dataset, str(datasets[dataset]["events"]), *(format_score(scores, name) for name in shown)]
+        for dataset, scores in found.items()
+    ]
+
+
 def text_table(table: Rows) -> str:
-    table = [list(map(printable, table[0])), *table[1:]]
+    table = [list(map(printable, row)) for row in table]
     first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
     spaced = [width + 3 for width in widths]
     return "\n".join(title.ljust(first) + "".join(map(str.rjust, cells, spaced)) for title, *cells in table)

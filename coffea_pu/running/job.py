@@ -80,7 +80,7 @@ def run(
             processor, inputs, folder, executor, workers, chunksize, max_chunks, skip_bad_files, progress
         )
         results = Results(total, account | {"settings": settings, "versions": versions()})
-        _store(results, folder, report)
+        store(results, folder, report)
         if max_chunks is None:  # a trial with other settings must not cost a production its finished work
             folder.tidy()
     return results
@@ -102,23 +102,25 @@ def summary_bytes(summary: Mapping[str, Any]) -> bytes:
     return json.dumps(summary, indent=1).encode() + b"\n"
 
 
-def _store(results: Results, folder: Folder, report: bool) -> None:
+def store(results: Results, folder: Folder, report: bool, drawn: Sequence[str] = ()) -> None:
+    """Publish the results and, with `report`, the figures of the datasets `drawn`: by default as `plot` chooses."""
     from coffea_pu.plots.report import render  # here, because workers import this module and draw nothing
 
     with atomic(staged := folder.staging / HISTOGRAMS) as scratch:
         write_output(scratch, results.output, results.about)
     publish(
         folder.path,
-        {SUMMARY: summary_bytes(results.summary), HISTOGRAMS: staged, **(render(results) if report else {})},
+        {SUMMARY: summary_bytes(results.summary), HISTOGRAMS: staged, **(render(results, drawn) if report else {})},
     )
     staged.unlink()
 
 
-def plot(folder: str | Path) -> Path:
+def plot(folder: str | Path, datasets: Sequence[str] = ()) -> Path:
     """Draw the figures and the report again from stored results, and return the report's path.
 
     Args:
         folder: One that `run` wrote.
+        datasets: Those to draw. By default each, or of more than four their sum.
 
     Example:
         >>> results = pu.run("znunu.root", "drawn", report=False, progress=False)
@@ -127,5 +129,5 @@ def plot(folder: str | Path) -> Path:
     """
     from coffea_pu.plots.report import REPORT, render
 
-    publish(Path(folder), render(Results.load(folder)), replace=False)
+    publish(Path(folder), render(Results.load(folder), datasets), replace=False)
     return Path(folder) / REPORT

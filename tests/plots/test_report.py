@@ -1,7 +1,10 @@
 import re
+import shutil
 
+import awkward as ak
 import matplotlib.pyplot as plt
 import numpy as np
+import pypdf
 import pytest
 from samples import branches, make_events, without, write
 
@@ -50,21 +53,69 @@ def test_an_event_display_shows_each_kept_particle(events, ax):
     assert shown == np.sum((weights * events.particles.pt)[3] > 0.1)
 
 
-def test_a_datasets_name_stays_text_and_plot_draws_again(sample, tmp_path):
+def test_no_two_curves_share_a_colour_and_equal_ones_show_through(events, ax):
+    names = ["gnn", "GNN", "puppi", "truth", *"abcdefghijklmnop"]
+    assert len(set(pu.plots.colours(names).values())) == len(names)
+    twins = pu.PileupProcessor({"puppi": pu.Puppi(), "stored": pu.Puppi()}).fill(events)
+    lower, upper = pu.plots.distribution(twins["met"], ax)
+    assert lower.get_linestyle() == "-" != upper.get_linestyle()
+
+
+def test_trends_tails_and_ratios_are_those_of_the_jets_themselves(ax):
+    events = make_events("znunu", 150, 20)
+    output = pu.PileupProcessor({"puppi": pu.Puppi(), "low": lambda e: 0.5 * pu.Puppi()(e)}).fill(events)
+    truth = pu.from_arrays(ak.with_field(events.truth, pu.LV, "label"))
+    true, jets = (pu.jets(each, method(each)) for each, method in ((truth, pu.CHS()), (events, pu.Puppi())))
+    true = true[(true.pt > 20) & (abs(true.eta) < 2.5)]
+    response = true.nearest(jets, threshold=0.35).pt / true.pt
+
+    [points] = pu.plots.mean_response(output["jet_every"], ax, methods=["puppi"])
+    x, y = points.lines[0].get_data()
+    assert y[(x > 100) & (x < 250)] == pytest.approx(ak.mean(response[(true.pt > 100) & (true.pt < 250)]), abs=0.003)
+    [points] = pu.plots.efficiency(output["jet_efficiency"], ax, methods=["low"])
+    x, y = points.lines[0].get_data()
+    assert (y[0] < 0.2, y[(x > 100) & (x < 200)] > 0.97) == (True, True)
+
+    ax.clear()
+    panel = ax.inset_axes((0, 0, 1, 0.2))
+    full, half = (each.get_data() for each in pu.plots.tail(output["met"], ax, ratio=panel))
+    met = pu.met(events, pu.Puppi.cms_no_lepton()(events)).pt
+    assert full.values[:20] == pytest.approx([np.mean(met > edge) for edge in full.edges[:20]], abs=0.015)
+    assert panel.containers[0].lines[0].get_ydata()[:5] == pytest.approx((half.values / full.values)[:5])
+    assert (ax.get_yscale(), panel.get_ylabel()) == ("log", "/ puppi")
+
+
+def test_ten_events_give_no_resolution(sample, ax):
+    output = pu.PileupProcessor({"gnn": pu.GNN(), "puppi": pu.Puppi()}).fill(pu.read(sample, 0, 10))
+    assert "met_bias" in pu.Results(output).scores()["gnn"]
+    assert not re.search("MET resolution|Jet pT resolution|gain", str(pu.Results(output)))
+    assert [each.get_label() for each in pu.plots.response(output["met_response"], ax)] == ["gnn", "puppi"]
+
+
+def test_many_datasets_get_a_row_each_and_their_names_stay_text(sample, tmp_path):
     name = "../<script>alert(1)</script> $\\frac$ \x1b[2J 测"
     data = write(tmp_path / "data.root", without(branches(sample), "GenCands"))
-    results = pu.run({name: [sample], "data": [data]}, tmp_path / "out", {"_$a$ <b>": pu.Puppi()}, progress=False)
-    page = (tmp_path / "out/report.html").read_text()
+    fileset = {name: [data], "Z/gamma*": [sample]} | {
+        f"data {number}": [shutil.copy(data, tmp_path / f"{number}.root")] for number in range(3)
+    }
+    results = pu.run(fileset, tmp_path / "out", {"_$a$ <b>": pu.Puppi()}, report=False, progress=False)
+    assert "met_resolution" in results.scores("Z/gamma*")["_$a$ <b>"]
+    assert (str(results).count("MET bias"), str(results).count("data 2")) == (1, 1)
+    assert "\x1b" not in str(results)
+
+    page = pu.plot(tmp_path / "out", [name]).read_text()
     assert "&lt;script&gt;alert(1)" in page
     for shown in (page, results._repr_html_()):
         assert not re.search("<script>|<b>", shown)
-    assert "\x1b" not in str(results)
     assert not re.search(r'(src|href)="(?!data:)', page)
-    figures = {path.relative_to(tmp_path / "out/figures").as_posix() for path in tmp_path.rglob("*.png")}
-    assert {"1-script-alert-1-script-frac-2J/met_response.png", "2-data/met.png"} <= figures
-    assert "2-data/met_response.png" not in figures
-
-    for path in (tmp_path / "out/report.html", tmp_path / "out/figures/2-data/met.png"):
-        path.unlink()
-    assert pu.plot(tmp_path / "out").read_text() == page
-    assert (tmp_path / "out/figures/2-data/met.png").exists()
+    assert page.count("<details>") == 4
+    [folder] = (tmp_path / "out/figures").iterdir()
+    assert folder.name == "1-script-alert-1-script-frac-2J"
+    drawn = {path.stem for path in folder.glob("*.png")}
+    assert drawn == {path.stem for path in folder.glob("*.pdf")} >= {"met", "met_tail"}
+    assert "met_response" not in drawn
+    [figure], pages = (pypdf.PdfReader(path).pages for path in (folder / "met.pdf", tmp_path / "out/report.pdf"))
+    assert re.search(r"Data, 1\d ver", figure.extract_text())
+    assert len(pages) == 1 + len(drawn)
+    with pytest.raises(pu.UserError, match="no dataset 'Z'"):
+        pu.plot(tmp_path / "out", ["Z"])

@@ -1,0 +1,139 @@
+"""One curve a method, as steps or as points, with a panel of their ratios."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import hist
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from coffea_pu.particles import Array
+from coffea_pu.physics import scores
+from coffea_pu.physics.histograms import radius_label
+from coffea_pu.plots.style import colours, text
+
+LOGARITHMIC = ("met", "error", "pt", "mass")
+"""The names of the axes that are drawn so."""
+
+Look = dict[str, Any]
+# The first is solid and lies lowest, so curves that coincide show through one another.
+_DASHES = ("-", (0, (4, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (1.2, 1.2)), (0, (2.5, 2.5)), (0, (8, 3)), (0, (1, 3)))
+_MARKERS = "os^vDPX<>"
+_DENOMINATORS = ("truth", "stored", "puppi")
+_RATIO_LIMITS = (0.0, 2.5)
+_KNOWN = 1.9  # a denominator needs this many times its error: four entries
+
+
+class Curve(NamedTuple):
+    name: str
+    look: Look
+    edges: Array
+    values: Array
+    """NaN in a bin that has too few entries."""
+    errors: Array
+
+
+def parts(
+    histogram: hist.Hist,
+    reference: hist.Hist | None,
+    methods: Sequence[str] | None,
+    dataset: str | None,
+    radius: float | None = None,
+) -> Iterator[tuple[str, hist.Hist, Look]]:
+    """Each method's name, histogram and look, which is the same in every figure. The references come last, thinner."""
+    sources = [histogram] + ([] if reference is None else [reference])
+    names = [(source, name) for source in sources for name in source.axes["method"]]
+    colour = colours([name for _, name in names])
+    for number, (source, name) in enumerate(names):
+        part = scores.pick(source, name, dataset, None if radius is None else radius_label(radius))
+        if part is not None and part.values().any() and (source is reference or methods is None or name in methods):
+            look: Look = {"label": text(name), "color": colour[name], "linestyle": _DASHES[number % len(_DASHES)]}
+            look |= {"linewidth": 1.2 if source is reference else 1.8, "marker": _MARKERS[number % len(_MARKERS)]}
+            yield name, part, look | ({"linestyle": "-", "linewidth": 1.0, "zorder": 0.9} if name == "truth" else {})
+
+
+def lines(*selection: Any) -> Iterator[tuple[hist.Hist, Look]]:
+    """`parts`, with looks for lines that have no markers."""
+    return ((part, _without_marker(look)) for _, part, look in parts(*selection))
+
+
+def _without_marker(look: Look) -> Look:
+    return {key: value for key, value in look.items() if key != "marker"}
+
+
+def steps(ax: Axes, curves: Sequence[Curve]) -> list[Any]:
+    for curve in curves:
+        if curve.name == "truth":
+            ax.stairs(curve.values, curve.edges, fill=True, color="0.92", zorder=0)
+    return [ax.stairs(curve.values, curve.edges, baseline=None, **_without_marker(curve.look)) for curve in curves]
+
+
+def side_by_side(edges: Array, number: int, count: int, logarithmic: bool) -> Array:
+    """Where one of `count` curves has its point in each bin."""
+    low, high, place = edges[:-1], edges[1:], 0.25 + 0.5 * (number + 0.5) / count
+    return low * (high / low) ** place if logarithmic else low + (high - low) * place
+
+
+def points(ax: Axes, curves: Sequence[Curve], logarithmic: bool, bars: bool = True) -> list[Any]:
+    """With `bars`, a line across each bin."""
+    artists = []
+    for number, (_, look, edges, values, errors) in enumerate(curves):
+        x, shown = side_by_side(edges, number, len(curves), logarithmic), np.isfinite(values)
+        across = np.array([x - edges[:-1], edges[1:] - x])[:, shown] if bars else None
+        look = look | {"linestyle": "none", "linewidth": 1.0, "markersize": 4.5 if bars else 3}
+        artists.append(ax.errorbar(x[shown], values[shown], errors[..., shown], across, **look))
+    return artists
+
+
+def ratios(ax: Axes, panel: Axes | None, curves: Sequence[Curve]) -> None:
+    """In `panel`, the curves over the truth, or else over PUPPI or the last one, whose own error is a band."""
+    if panel is None or not curves:
+        return
+    by_name = {curve.name: curve for curve in curves}
+    base = next((by_name[name] for name in _DENOMINATORS if name in by_name), curves[-1])
+    scale = 1 / np.where(base.values > _KNOWN * np.atleast_2d(base.errors)[0], base.values, np.nan)
+    band = np.nan_to_num(np.atleast_2d(base.errors) * scale)
+    panel.stairs(1 + band[-1], base.edges, baseline=1 - band[0], fill=True, color=base.look["color"], alpha=0.15)
+    panel.axhline(1, color=base.look["color"], linewidth=0.8)
+    others = [
+        each._replace(values=each.values * scale, errors=each.errors * scale) for each in curves if each is not base
+    ]
+    points(panel, others, ax.get_xscale() == "log", bars=False)
+    found = np.concatenate([[1.0], *(each.values[np.isfinite(each.values)] for each in others)])
+    margin = 0.15 * np.ptp(found.clip(*_RATIO_LIMITS)) + 0.02
+    panel.set_ylim(np.clip([found.min() - margin, found.max() + margin], *_RATIO_LIMITS))
+    panel.yaxis.set_major_locator(MaxNLocator(4, prune="upper"))
+    panel.set(xlim=ax.get_xlim(), xlabel=ax.get_xlabel())
+    panel.set_ylabel(f"/ {text(base.name[:12])}", loc="center")
+    if ax.get_xscale() == "log":
+        log_x(panel)
+    ax.set_xlabel("")
+    ax.tick_params(labelbottom=False)
+
+
+def finish(
+    ax: Axes, xlabel: str, ylabel: str, headroom: float = 0.0, legend: Any = "upper right", zero: bool = True
+) -> None:
+    """Label the axes, and make room for the legend. With `zero`, a linear axis starts there."""
+    ax.set(xlabel=xlabel, ylabel=ylabel)
+    count = len(ax.get_legend_handles_labels()[0])
+    columns = 1 if count <= 3 else 2
+    if headroom:
+        (low, high), headroom = ax.get_ylim(), headroom * max(-(-count // columns) / 3, 1)
+        if ax.get_yscale() == "log":
+            ax.set_ylim(low, high * (high / low) ** headroom)
+        else:
+            low *= not zero
+            ax.set_ylim(low, high + (high - low) * headroom)
+    if count:
+        ax.legend(loc=legend, ncols=columns, columnspacing=1.0, handlelength=2.0, labelspacing=0.3)
+
+
+def log_x(ax: Axes) -> None:
+    """A logarithmic axis with plain numbers on it."""
+    ax.set_xscale("log")
+    low, high = ax.get_xlim()
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    ax.xaxis.set_minor_formatter(NullFormatter())

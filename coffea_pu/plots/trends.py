@@ -1,0 +1,189 @@
+"""Response, resolution, efficiency and purity against pT, |η| or pileup."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import hist
+import numpy as np
+from matplotlib.axes import Axes
+
+from coffea_pu.particles import Array
+from coffea_pu.physics import scores
+from coffea_pu.physics.histograms import FORWARD_ETA
+from coffea_pu.physics.matching import COUNTED_PT
+from coffea_pu.plots.curves import LOGARITHMIC, Curve, Look, finish, log_x, parts, points, ratios, side_by_side
+from coffea_pu.plots.style import axes, style
+
+REGIONS = {"central": slice(0, FORWARD_ETA * 1j, sum), "forward": slice(FORWARD_ETA * 1j, None, sum)}
+HARD = slice(COUNTED_PT * 1j, None, sum)
+_Score = Callable[[hist.Hist], Sequence[float]]
+
+
+def _trend(
+    ax: Axes, found: Iterable[tuple[str, hist.Hist, Look]], variable: Any, score: _Score
+) -> tuple[list[Curve], list[Any]]:
+    """Draw a score and its error, or its errors down and up, in the bins that have enough entries."""
+    curves, logarithmic = [], variable.name in LOGARITHMIC
+    for name, part, look in found:
+        bins = [part[number, :] for number in range(variable.size)]
+        values, *errors = np.transpose([score(each) for each in bins])
+        values[np.array([scores.entries(each) for each in bins]) < scores.MIN_RESOLUTION_ENTRIES] = np.nan
+        curves.append(Curve(name, look, variable.edges, values, errors[0] if len(errors) == 1 else np.array(errors)))
+    artists = points(ax, curves, logarithmic)
+    if len(shown := np.flatnonzero(np.any([np.isfinite(curve.values) for curve in curves], axis=0))):
+        ax.set_xlim(variable.edges[shown[0]], variable.edges[shown[-1] + 1])
+        if logarithmic:
+            log_x(ax)
+    return curves, artists
+
+
+@style()
+def resolution(
+    histogram: hist.Hist,
+    ax: Axes | None = None,
+    *,
+    reference: hist.Hist | None = None,
+    methods: Sequence[str] | None = None,
+    dataset: str | None = None,
+    radius: float | None = None,
+    ratio: Axes | None = None,
+) -> list[Any]:
+    """Any `…_response_vs_…` histogram, as the resolution against pileup, jet pT or jet |η|.
+
+    Args:
+        histogram: The processor's histogram.
+        ax: The axes to draw on; by default new ones.
+        reference: The same histogram of `output["reference"]`.
+        methods: Only these methods.
+        dataset: One dataset, instead of their sum.
+        radius: A jet radius other than the first.
+        ratio: Axes below `ax`, for the ratio to the truth or else to PUPPI.
+
+    Example:
+        >>> artists = pu.plots.resolution(output["met_response_vs_vertices"])
+    """
+    ax, found = axes(ax), parts(histogram, reference, methods, dataset, radius)
+    curves, artists = _trend(ax, found, histogram.axes[-2], lambda part: scores.bias_and_resolution(part)[1])
+    finish(ax, histogram.axes[-2].label, histogram.axes[-1].label.partition(",")[0] + " resolution", 0.35)
+    ratios(ax, ratio, curves)
+    return artists
+
+
+@style()
+def mean_response(
+    histogram: hist.Hist,
+    ax: Axes | None = None,
+    *,
+    against: str = "pt",
+    region: str = "central",
+    methods: Sequence[str] | None = None,
+    dataset: str | None = None,
+    radius: float | None = None,
+    ratio: Axes | None = None,
+) -> list[Any]:
+    """`jet_every`: the mean response of the truth jets that were found. Or that of any `…_response_vs_…` histogram.
+
+    Args:
+        histogram: The processor's histogram.
+        ax: The axes to draw on; by default new ones.
+        against: For `jet_every`: `"pt"`, or `"eta"` for the jets above 30 GeV.
+        region: Against pT: `"central"` or `"forward"`, within or beyond |η| = 2.5.
+        methods: Only these methods.
+        dataset: One dataset, instead of their sum.
+        radius: A jet radius other than the first.
+        ratio: Axes below `ax`, for the ratio to the truth or else to PUPPI.
+
+    Example:
+        >>> artists = pu.plots.mean_response(output["jet_every"], against="eta")
+    """
+    if {"pt", "eta"} <= set(histogram.axes.name):
+        histogram = histogram[{"eta": REGIONS[region]} if against == "pt" else {"pt": HARD}]
+    ax, variable = axes(ax), histogram.axes[-2]
+    curves, artists = _trend(ax, parts(histogram, None, methods, dataset, radius), variable, scores.mean_response)
+    ax.axhline(1, color="grey", linewidth=0.8, linestyle=":")
+    finish(ax, variable.label, "Mean response", 0.4, zero=False)
+    ratios(ax, ratio, curves)
+    return artists
+
+
+@style()
+def efficiency(
+    histogram: hist.Hist,
+    ax: Axes | None = None,
+    *,
+    region: str = "central",
+    methods: Sequence[str] | None = None,
+    dataset: str | None = None,
+    radius: float | None = None,
+    ratio: Axes | None = None,
+) -> list[Any]:
+    """`jet_efficiency` or `jet_purity`, against pT: the share of truth jets that are found, or of jets that are true.
+
+    Args:
+        histogram: The processor's histogram.
+        ax: The axes to draw on; by default new ones.
+        region: `"central"` or `"forward"`, within or beyond |η| = 2.5.
+        methods: Only these methods.
+        dataset: One dataset, instead of their sum.
+        radius: A jet radius other than the first.
+        ratio: Axes below `ax`, for the ratio to the truth or else to PUPPI.
+
+    Example:
+        >>> artists = pu.plots.efficiency(output["jet_purity"], region="forward")
+    """
+    ax, histogram = axes(ax), histogram[{"region": region}]
+    curves, artists = _trend(ax, parts(histogram, None, methods, dataset, radius), histogram.axes[-2], scores.share)
+    ax.axhline(1, color="grey", linewidth=0.8, linestyle=":")
+    finish(ax, histogram.axes[-2].label, histogram.axes[-1].label, 0.4, zero=False)
+    ax.set_yticks([tick for tick in ax.get_yticks() if max(ax.get_ylim()[0], 0) <= tick < 1.001])
+    ratios(ax, ratio, curves)
+    return artists
+
+
+def every_jet_points(histogram: hist.Hist, against: str) -> Array:
+    """Rows of (low edge, high edge, the 16, 50 and 84% quantiles), for one method's bins that have enough entries."""
+    table = histogram[:, ::sum, :] if against == "pt" else histogram[30j::sum, :, :]
+    edges, rows = table.axes[0].edges, []
+    for number in range(len(edges) - 1):
+        if scores.entries(part := table[number, :]) >= scores.MIN_RESOLUTION_ENTRIES:
+            rows.append([edges[number], edges[number + 1], *scores.quantiles(part, scores.LEVELS)])
+    return np.reshape(rows, (-1, 5))
+
+
+@style()
+def every_jet(
+    histogram: hist.Hist,
+    ax: Axes | None = None,
+    *,
+    against: str = "pt",
+    methods: Sequence[str] | None = None,
+    dataset: str | None = None,
+    radius: float | None = None,
+) -> list[Any]:
+    """`jet_every`: the median response of all truth jets, with bars for the central 68%. A lost jet counts as 0.
+
+    Args:
+        histogram: The processor's histogram.
+        ax: The axes to draw on; by default new ones.
+        against: `"pt"`, or `"eta"` for the jets above 30 GeV.
+        methods: Only these methods.
+        dataset: One dataset, instead of their sum.
+        radius: A jet radius other than the first.
+
+    Example:
+        >>> artists = pu.plots.every_jet(output["jet_every"], against="eta")
+    """
+    ax, artists = axes(ax), []
+    curves = list(parts(histogram, None, methods, dataset, radius))
+    for number, (_, part, look) in enumerate(curves):
+        left, right, low, median, high = every_jet_points(part, against).T
+        [x] = side_by_side(np.array([left, right]), number, len(curves), against == "pt")
+        look |= {"linestyle": "none", "markersize": 4.5}
+        artists.append(ax.errorbar(x, median, [median - low, np.nan_to_num(high - median, nan=9)], **look))
+    ax.axhline(1, color="grey", linewidth=0.8, linestyle=":")
+    ax.set_ylim(0, min(max(ax.get_ylim()[1], 1.2), 3))
+    if against == "pt" and ax.get_xlim()[0] > 0:
+        log_x(ax)
+    label = histogram.axes[against].label + ("" if against == "pt" else ", above 30 GeV")
+    finish(ax, label, "Response: median and 68%", 0.35)
+    return artists
