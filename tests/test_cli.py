@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+import uproot
 from samples import cli
 
 
@@ -20,23 +21,30 @@ def test_the_demo_prints_the_scores_and_the_networks_wins(tmp_path):
     assert (done.returncode, done.stderr) == (0, "")
     assert "MET resolution" in done.stdout
     assert (tmp_path / done.stdout.rpartition("Report: ")[2].strip()).is_file()
-    of_z, of_h = (
+    of_z, of_h, detected = (
         dataset["methods"] for dataset in json.loads((tmp_path / "demo/summary.json").read_text())["datasets"].values()
     )
     assert of_z["gnn"]["met_resolution"] < 0.8 * of_z["puppi"]["met_resolution"]
     assert of_h["gnn"]["jet_pt_resolution"] < 0.8 * of_h["puppi"]["jet_pt_resolution"]
+    for scores in (of_z, detected):
+        assert scores["tuned puppi"]["met_resolution"] < scores["puppi"]["met_resolution"]
+    assert detected["gnn"]["met_resolution"] > 1.5 * of_z["gnn"]["met_resolution"]
+    assert "gain in resolution over tuned puppi" in done.stdout
 
 
 def test_simulate_train_weights_and_tune_follow_one_another(tmp_path):
     for arguments, printed in [
-        ("simulate -o z.root -n 30 --pileup 5 --process dijet", "Wrote z.root"),
+        ("simulate -o z.root -n 60 --pileup 5 --process dijet", "Wrote z.root"),
         ("train z.root -o m.safetensors --epochs 1 --selection event>4", "AUC on masked tracks"),
-        ("weights z.root -o w --model m.safetensors --method gnn --method softkiller", "Processed 30 events"),
+        ("weights z.root -o w --model m.safetensors --model paper --method gnn", "Processed 60 events"),
+        ("calibrate z.root -o jec.json --method puppi --radius 0.4", "Calibrated puppi at R = 0.4 on 60 events"),
         ("tune-puppi z.root --radius 0.4", "Jet pT resolution"),
     ]:
         done = cli(*arguments.split(), "-q", cwd=tmp_path)
         assert (done.returncode, done.stderr) == (0, "")
         assert printed in done.stdout
+    with uproot.open(tmp_path / "w/z.weights.root") as file:
+        assert {"gnnM_weight", "gnnPaper_weight"} <= set(file["Events"].keys())
 
 
 @pytest.mark.parametrize(
