@@ -1,0 +1,95 @@
+"""Vector-boson fusion with MET: calibrated jets, cleaning, stored b tags, type-1 MET and systematic variations.
+
+coffea-pu calibrate fileset.json --radius 0.4 -o jec.json
+python processors/vbf_met.py fileset.json jec.json -o vbf_met.root
+"""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+import awkward as ak
+import hist
+import numpy as np
+import uproot
+from coffea import processor
+from coffea.nanoevents import PFNanoAODSchema
+
+import coffea_pu as pu
+
+VARIATIONS = {f"{source}{way.title()}": (source, way) for source in ("JES", "JER") for way in ("up", "down")}
+B_TAG, MEDIUM = "btagDeepFlavB", 0.2783  # DeepJet's medium working point of 2018
+
+
+class VbfMet(processor.ProcessorABC):
+    def __init__(self, calibration: str | Path, method: Any = None) -> None:
+        self.calibration, self.method = calibration, method or pu.GNN()
+
+    def process(self, nano: ak.Array) -> dict[str, Any]:
+        dataset, events = nano.metadata["dataset"], pu.from_nanoevents(nano)
+        weights, particles = self.method(events), events.particles
+        flavour = abs(particles.pdgId)
+        leptons = particles[((flavour == 11) | (flavour == 13)) & (particles.pt > 10) & (weights > 0.5)]
+        leptons = leptons[pu.isolation(events, weights, leptons) < 0.15]
+
+        met = pu.met(events, weights, calibration=self.calibration)
+        jets = pu.jets(events, weights, 0.4, min_pt=20, calibration=self.calibration)  # low, so that jets can vary up
+        good = (abs(jets.eta) > 2.4) | ((jets.chHEF > 0) & (jets.neHEF < 0.9) & (jets.neEmEF < 0.9))
+        jets = jets[good & ak.all(jets.metric_table(leptons) > 0.4, axis=2)]
+        tagged = np.zeros(len(nano), bool)
+        if "Jet" in nano.fields:  # a tagger's verdict carries over from the experiment's jet at the same place
+            stored = jets.nearest(nano.Jet, threshold=0.2)
+            tagged = ak.any(ak.fill_none(stored[B_TAG] > MEDIUM, False) & (abs(jets.eta) < 2.4), axis=1)
+
+        mass = (
+            hist.Hist.new.StrCat([dataset], name="dataset", growth=True)
+            .StrCat(["nominal", *VARIATIONS], name="variation")
+            .Int(0, 3, name="leptons", label="0 is the signal region; 1 and 2 control W and Z")
+            .Var([200, 400, 600, 900, 1200, 1500, 2000, 2750, 3500], name="mjj", label="Dijet mass [GeV]")
+            .Weight()
+        )
+        cutflow = {"all": len(nano)}
+        for name, path in {"nominal": (), **VARIATIONS}.items():
+            varied, missing = (jets[path], met[path]) if path else (jets, met)
+            varied = ak.pad_none(varied[ak.argsort(varied.pt, ascending=False)], 2)
+            first, second = varied[:, 0], varied[:, 1]
+            cuts = {
+                "no b jet": ~tagged,
+                "two jets": (first.pt > 80) & (second.pt > 40),
+                "rapidity gap": (first.eta * second.eta < 0) & (abs(first.eta - second.eta) > 1),
+                "MET": (missing.pt > 100) & (missing.significance > 6),
+                "MET away from jets": ak.all((varied.pt < 30) | (abs(varied.delta_phi(missing)) > 0.5), axis=1),
+            }
+            keep = np.ones(len(nano), bool)
+            for cut, passed in cuts.items():
+                keep &= np.asarray(ak.fill_none(passed, False))
+                cutflow.setdefault(cut, int(keep.sum()))  # the nominal one comes first
+            mjj = ak.drop_none((first + second).mass[keep])
+            mass.fill(dataset, name, ak.num(leptons)[keep], mjj, weight=events.weight[keep])
+        return {"mass": mass, "cutflow": {dataset: cutflow}, "sumw": {dataset: float(events.weight.sum())}}
+
+    def postprocess(self, accumulator: Any) -> Any:
+        return accumulator
+
+
+def main(arguments: list[str] | None = None) -> dict[str, Any]:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument(
+        "fileset", type=Path, help='JSON: {"dataset": ["file.root", ...]}, of PFNano or simulated files'
+    )
+    parser.add_argument("calibration", type=Path, help="from `coffea-pu calibrate --radius 0.4`")
+    parser.add_argument("-o", "--output", type=Path, default="vbf_met.root", help="the templates, for a fit")
+    settings = parser.parse_args(arguments)
+    runner = processor.Runner(processor.IterativeExecutor(), schema=PFNanoAODSchema, chunksize=500)
+    out = runner(json.loads(settings.fileset.read_text("utf-8-sig")), VbfMet(settings.calibration), treename="Events")
+    print(json.dumps(out["cutflow"], indent=1))
+    with uproot.recreate(settings.output) as file:
+        for number, dataset in enumerate(out["mass"].axes["dataset"]):
+            for variation in out["mass"].axes["variation"]:
+                file[f"{dataset}_{variation}"] = out["mass"][number, variation, :, :]
+    return out
+
+
+if __name__ == "__main__":
+    main()
