@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import uproot
 from balanced_toy import RESOLUTION, response, toy, write_toy
+from coffea.jetmet_tools import CorrectedJetsFactory, CorrectionLibJECStack
 from coffea.processor import accumulate
 from samples import flat
 
@@ -92,6 +93,20 @@ def test_correctionlib_alone_gives_the_same_chs_jets_and_their_resolution(fresh,
     assert 0.02 < central < 0.7 * forward  # CHS has already taken the tracks out
     resolution = corrections["CoffeaPU_V1_MC_PtResolution_AK4PFchs"].evaluate(0.5, 200.0, 5.0)
     assert resolution == pytest.approx(RESOLUTION, rel=0.2)
+
+
+def test_coffeas_factory_gives_the_same_jets_and_variations(jec, fresh):
+    events, tag = fresh[:30], "CoffeaPU_V1"
+    ours = pu.jets(events, kept(events), 0.4, min_pt=15, area=True, calibration=jec)
+    stack = CorrectionLibJECStack.from_file(str(jec), tag, "MC", "AK4PFkept", unc_sources=["Total"], jer_tag=tag)
+    names = {"JetPt": "pt", "JetMass": "mass", "JetEta": "eta", "JetA": "area", "Rho": "event_rho"}
+    names = stack.blank_name_map | names | {"ptRaw": "pt_raw", "massRaw": "mass_raw", "ptGenJet": "pt_gen"}
+    raw = ak.with_field(ours[["pt", "eta", "phi", "mass", "area", "event_rho"]], ak.zeros_like(ours.pt), "pt_gen")
+    raw["pt_raw"], raw["mass_raw"] = (value * (1 - ours.rawFactor) for value in (ours.pt, ours.mass))
+    theirs = CorrectedJetsFactory(names, stack).build(raw)
+    assert flat(theirs.pt) == pytest.approx(flat(ours.pt), rel=1e-5)
+    assert flat(theirs.JES_Total.up.pt) == pytest.approx(flat(ours.JES.up.pt), rel=1e-5)
+    assert "JER" in theirs.fields
 
 
 def test_the_met_follows_its_jets_and_their_variations(jec, fresh):
