@@ -46,6 +46,9 @@ class File:
     def entries(self) -> int:
         return self.edges[-1]
 
+    def name(self, span: Span) -> str:
+        return f"{self.input.path}, entries {span[0]} to {span[1] - 1}"
+
     def spans(self, done: Iterable[Span] = ()) -> Iterator[Span]:
         """The chunks, less the ranges of entries that are done."""
         finished = sorted(done)
@@ -75,7 +78,7 @@ def process(file: File, span: Span, function: Callable[[ak.Array], T], all_branc
     # Describing the 1,500 branches of a NanoAOD takes longer than reading the 20 that are needed.
     form = formats.FORMATS[file.format]
     wanted = leaves_named(form.branches + form.selectable * all_branches)
-    with opened(item.path) as directory, within_memory(lambda: f"{item.path}, entries {start} to {stop - 1}"):
+    with opened(item.path) as directory, within_memory(lambda: file.name(span)):
         if (directory.file.fUUID, directory.file.fEND) != (file.uuid, file.stamp[0]):
             raise InputError(f"{item.path}: the file was replaced during the job. Run again.")
         # coffea would ask every branch for its type, which is slow, and which no schema here uses.

@@ -34,6 +34,16 @@ _KEY_FILE = "coffea-pu-key.pem"
 _NO_PAGES: dict[str, list[str]] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
 # A worker's memory is libraries and the chunk at hand. dask cannot spill either, so a paused worker never resumes.
 _NO_PAUSE = {f"distributed.worker.memory.{name}": False for name in ("target", "spill", "pause")}
+# What feeds the dashboard, which is off, costs the driver 4% of a core for as long as the job lasts.
+_NO_SAMPLING = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.worker.memory.monitor-interval": "500ms",
+    "distributed.client.scheduler-info-interval": "30s",
+    "distributed.scheduler.active-memory-manager.start": False,
+}
 _LOOPBACK = "127.0.0.1:0"
 
 
@@ -152,7 +162,7 @@ def connect(
         return
     with ExitStack() as stack:
         target, supervisor = executor, None
-        stack.enter_context(dask.config.set({**_NO_PAGES, **_NO_PAUSE}))
+        stack.enter_context(dask.config.set({**_NO_PAGES, **_NO_PAUSE, **_NO_SAMPLING}))
         if executor == "dask":
             local = LocalCluster(
                 n_workers=workers or loky.cpu_count(),

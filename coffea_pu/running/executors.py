@@ -27,9 +27,10 @@ WATCH_SECONDS = 5.0
 SILENT_SECONDS = 45.0
 """The longest that a job waits without saying what for."""
 
-_DASK_BUNDLE = 8  # dask takes the driver several ms for a task
+_DASK_BUNDLE, _BUNDLE_SECONDS = 16, 20.0  # dask takes the driver several ms for a call
+_DEATHS = 2  # calls in a row that kill every worker that they are tried on
 _KEPT = "Finished work is kept: run the same command again to do the rest"
-_LOST = "A worker died, perhaps killed for its memory or its time limit. If memory was the cause, lower --chunksize."
+_LOST = "A worker died on {}, perhaps killed for its memory or its time limit. Each worker needs 2 GB."
 Task = tuple[Any, ...]
 log = logging.getLogger(__name__)
 
@@ -42,17 +43,19 @@ def _attempt(function: Callable[..., Any], *arguments: Any) -> Any:
         return copy.copy(error)  # without its traceback, which holds the chunk
 
 
-def _opener() -> Callable[[bytes], list[Any] | str]:
+def _opener() -> Callable[[bytes], tuple[list[Any], float] | str]:
     """What a worker is asked to call. A local function travels whole, so it runs where nothing else can be imported."""
 
-    def run(parcel: bytes) -> list[Any] | str:
+    def run(parcel: bytes) -> tuple[list[Any], float] | str:
         import pickle
+        import time
 
         try:
             function, tasks = pickle.loads(parcel)
         except (ImportError, AttributeError) as error:
             return str(error)
-        return [function(*task) for task in tasks]
+        start = time.monotonic()
+        return [function(*task) for task in tasks], time.monotonic() - start
 
     return run
 
@@ -73,18 +76,22 @@ class Pool:
     """The most tasks in one call."""
 
     def map(
-        self, function: Callable[..., Any], tasks: Iterable[Task], small_results: bool = False
+        self,
+        function: Callable[..., Any],
+        tasks: Iterable[Task],
+        small_results: bool = False,
+        name: Callable[..., str] = lambda *task: "a task",
     ) -> Iterator[tuple[Any, Any]]:
         """Yield (task, result) in any order. Unreadable input gives an `InputError` as the result; all else raises.
 
         A task that meets a passing fault is put off until the others are done, and then tried once more. With
-        `small_results`, a list's tasks may travel in bundles.
+        `small_results`, a list's tasks may travel in bundles. `name` says which task a worker died on.
         """
         postponed: list[Task] = []
         faults: set[PassingError] = set()  # since the last success
         for last in (False, True):
-            failed = None
-            for task, result in self._results(function, iter(tasks), self.bundle if small_results and not last else 1):
+            failed, bundle = None, self.bundle if small_results and not last else 1
+            for task, result in self._results(function, iter(tasks), bundle, name):
                 if isinstance(result, PassingError):
                     postponed.append(task)
                     faults.add(failed := result)
@@ -101,18 +108,21 @@ class Pool:
                 raise PassingError(f"{failed} {_KEPT}.")
             tasks, postponed = postponed, []
 
-    def _results(self, function: Callable[..., Any], tasks: Iterator[Task], bundle: int) -> Iterator[tuple[Any, Any]]:
+    def _results(
+        self, function: Callable[..., Any], tasks: Iterator[Task], bundle: int, name: Callable[..., str]
+    ) -> Iterator[tuple[Any, Any]]:
         if self.submit is None:
             yield from ((task, _attempt(function, *task)) for task in tasks)
             return
         pending: dict[Future[Any], list[Task]] = {}
         done: SimpleQueue[Future[Any]] = SimpleQueue()
-        run, finished = _opener(), 0
+        run, finished, seconds, deaths = _opener(), 0, 1e-9, 0
         try:
             while True:
                 while len(pending) < (window := self.window()):
                     # Small at first, so that an error shows soon, and at last, so that the workers end together.
-                    size = max(min(bundle, finished // window, length_hint(tasks) // window), 1)
+                    in_time = int(_BUNDLE_SECONDS * finished / seconds)
+                    size = max(min(bundle, in_time, finished // window, length_hint(tasks) // window), 1)
                     if not (some := list(islice(tasks, size))):
                         break
                     future = self.submit(run, cloudpickle.dumps((partial(_attempt, function), some)))
@@ -121,12 +131,20 @@ class Pool:
                 if not pending:
                     return
                 future = self._next(done)
-                some = pending.pop(future)
-                finished += len(some)
-                yield from zip(some, self._unpacked(future, len(some)), strict=True)
+                try:
+                    (results, took), deaths = _opened(future.result()), 0
+                except self.killed:
+                    lost = _LOST.format(name(*pending[future][0]) + " or after it" * (len(pending[future]) > 1))
+                    if (deaths := deaths + 1) > _DEATHS:
+                        raise PassingError(f"{lost} {_KEPT}.") from None
+                    results, took = [PassingError(lost)] * len(pending[future]), 0.0
+                finished, seconds = finished + len(results), seconds + took
+                yield from zip(pending.pop(future), results, strict=True)
         except (BrokenExecutor, CancelledError, asyncio.CancelledError) as error:
             self.watch()
-            raise UserError(f"{_LOST} {_KEPT}.") from error
+            running = [name(*some[0]) for some in islice(pending.values(), max(self.window() // 2, 1))]
+            where = " or ".join(running[:3] + ["another"] * (len(running) > 3)) or "its way to work"
+            raise UserError(f"{_LOST.format(where)} {_KEPT}.") from error
 
     def _next(self, done: SimpleQueue[Future[Any]]) -> Future[Any]:
         start = spoke = time.monotonic()
@@ -139,17 +157,14 @@ class Pool:
                 spoke = time.monotonic()
                 log.warning("Nothing has finished for %.0f s. %s", spoke - start, reason)
 
-    def _unpacked(self, future: Future[Any], count: int) -> list[Any]:
-        try:
-            results = future.result()
-        except self.killed:
-            return [PassingError(_LOST)] * count
-        if isinstance(results, str):
-            raise UserError(
-                f"A worker cannot load the job ({results}). The workers need the driver's version of coffea-pu, and "
-                "each module of your own that the job uses: install it there, or put its folder on their PYTHONPATH."
-            )
-        return results
+
+def _opened(answer: tuple[list[Any], float] | str) -> tuple[list[Any], float]:
+    if isinstance(answer, str):
+        raise UserError(
+            f"A worker cannot load the job ({answer}). The workers need the driver's version of coffea-pu, and "
+            "each module of your own that the job uses: install it there, or put its folder on their PYTHONPATH."
+        )
+    return answer
 
 
 def choose(executor: Any, workers: int | None) -> Any:
@@ -211,7 +226,7 @@ def start(executor: Any, workers: int | None) -> Iterator[Pool]:
             tasks, state = client.get_executor(pure=False), health.Health(client, check)
             try:
                 yield Pool(
-                    tasks.submit, lambda: 3 * max(state.threads(), 4), state.watch, (KilledWorker,), _DASK_BUNDLE
+                    tasks.submit, lambda: 2 * max(state.threads(), 4), state.watch, (KilledWorker,), _DASK_BUNDLE
                 )
             finally:
                 if client.status == "running":

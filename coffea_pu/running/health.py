@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from coffea_pu.errors import UserError
@@ -20,6 +20,8 @@ class Health:
     _threads: int = 0
     _counted: float = -math.inf
     _paused_since: float | None = None
+    _seen: set[str] = field(default_factory=set)
+    """The workers that have been there since a task last finished."""
 
     def _ask(self, question: Callable[[], Any]) -> Any:
         try:
@@ -36,13 +38,16 @@ class Health:
         if time.monotonic() - self._counted > _FRESH_SECONDS:
             self._threads, self._counted = sum(self._ask(self.client.nthreads).values()), time.monotonic()
             self._paused_since = None  # this is asked only after a task has finished
+            self._seen.clear()
         return self._threads
 
     def watch(self) -> str:
         """What the job waits for, if that is known."""
         self.check()
         # Not `scheduler_info`, which lists only five workers.
-        workers = self._ask(lambda: self.client.sync(self.client.scheduler.identity))["workers"].values()
+        present = self._ask(lambda: self.client.sync(self.client.scheduler.identity))["workers"]
+        workers = present.values()
+        self._seen.update(present)
         paused = [worker for worker in workers if worker["status"] == "paused"]
         if not paused or any(worker["metrics"].get("task_counts", {}).get("executing") for worker in workers):
             self._paused_since = None
@@ -55,4 +60,7 @@ class Health:
                 "GB), and nothing runs. Give each worker 2 GB, and start it with "
                 "DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE=False. Finished work is kept."
             )
-        return "" if workers else "No worker is connected: they may be in the queue, or all gone."
+        reasons = [] if workers else ["No worker is connected: they may be in the queue, or all gone."]
+        if gone := len(self._seen - present.keys()):
+            reasons.append(f"{gone} worker(s) have died meanwhile, perhaps killed for memory: each needs 2 GB.")
+        return " ".join(reasons)

@@ -107,7 +107,8 @@ class Ledger:
                 else:
                     yield item, chunksize
 
-        results = self.pool.map(chunks.inspect, wanted() if self.max_chunks else list(wanted()), small_results=True)
+        tasks = wanted() if self.max_chunks else list(wanted())
+        results = self.pool.map(chunks.inspect, tasks, small_results=True, name=lambda item, _: item.path)
         for (item, _), file in tqdm(results, "opening", len(inputs), unit="file", delay=2, disable=not self.progress):
             if isinstance(file, MissingFile) and self.skip_bad_files and (earlier := self.recall(item)):
                 logging.getLogger(__name__).warning("%s. The work that was finished on it stays in the results.", file)
@@ -149,7 +150,7 @@ class Ledger:
             desc="processing", total=total, unit="event", smoothing=0.1, disable=not (self.progress and total)
         ) as bar:
             task = partial(chunks.process, function=function, all_branches=all_branches)
-            for (file, span), result in self.pool.map(task, tasks, self.small_results):
+            for (file, span), result in self.pool.map(task, tasks, self.small_results, File.name):
                 if isinstance(result, InputError):
                     self._skip(file.input, result, span)
                     result = None

@@ -6,12 +6,13 @@ import sys
 import threading
 import time
 import types
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 
 import psutil
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, KilledWorker, LocalCluster
 from samples import COMMAND, cli, write_events
 
 import coffea_pu as pu
@@ -63,7 +64,7 @@ def test_a_users_client_survives_a_killed_worker_and_stays_open(sample, tmp_path
 
 
 def test_a_killed_local_worker_ends_in_a_message_and_is_not_skipped(sample, tmp_path):
-    with pytest.raises(pu.UserError, match="A worker died"):
+    with pytest.raises(pu.UserError, match=r"A worker died on .*z\.root, entries \d+ to \d+"):
         run(
             sample,
             tmp_path / "out",
@@ -124,10 +125,11 @@ def test_a_dry_run_prints_the_job_script_of_the_ready_setup(pytestconfig, tmp_pa
     assert not (tmp_path / "out").exists()
 
 
-def test_local_workers_end_with_a_driver_that_is_killed():
+@pytest.mark.parametrize("executor", ["processes", "dask"])
+def test_local_workers_end_with_a_driver_that_is_killed(executor):
     code = (
         "import time; from coffea_pu.running.executors import start\n"
-        "with start('processes', 2) as pool:\n"
+        f"with start({executor!r}, 2) as pool:\n"
         "    for _ in pool.map(time.sleep, [(0,), (600,), (600,)]): print(flush=True)"
     )
     with subprocess.Popen([COMMAND[0], "-c", code], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as driver:
@@ -197,6 +199,18 @@ def test_a_module_that_a_worker_lacks_is_named(monkeypatch):
             pytest.raises(pu.UserError, match="No module named 'only_on_the_driver'"),
         ):
             list(pool.map(module.method, [()]))
+
+
+def test_workers_that_keep_dying_end_in_a_message_after_a_few_tasks():
+    def submit(*call):
+        calls.append(future := Future())
+        future.set_exception(KilledWorker("key", None, 3))
+        return future
+
+    calls, tasks = [], [(number,) for number in range(100)]
+    with pytest.raises(pu.UserError, match="A worker died on task 2, perhaps killed for its memory"):
+        list(executors.Pool(submit, lambda: 8, killed=(KilledWorker,)).map(abs, tasks, name="task {}".format))
+    assert len(calls) < 12
 
 
 def test_bundled_tasks_each_give_their_result_once(impatient):
