@@ -22,8 +22,8 @@ test-images: $(IMAGES)/installed
 
 # Needs root on Debian 12: see tests/pools/common.sh.
 test-batch: .venv/installed-test
-	tests/pools/slurm.sh
-	tests/pools/htcondor.sh
+	VIRTUAL_ENV= tests/pools/slurm.sh
+	VIRTUAL_ENV= tests/pools/htcondor.sh
 
 benchmark: .venv/installed-test
 	$(BIN)/python -m workflows.benchmarks

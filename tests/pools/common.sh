@@ -50,7 +50,7 @@ run_tests() {
     # The checkout's environment may hang on a Python that only root can read, so the system's borrows its packages.
     /usr/bin/python3 -m venv --without-pip "$POOL/venv"
     local borrowed own
-    borrowed=$("$REPO/.venv/bin/python" -c "import site; print(site.getsitepackages()[0])")
+    borrowed=$("${VIRTUAL_ENV:-$REPO/.venv}/bin/python" -c "import site; print(site.getsitepackages()[0])")
     own=$("$POOL/venv/bin/python" -c "import site; print(site.getsitepackages()[0])")
     printf '%s\n' "$REPO" "$borrowed" > "$own/checkout.pth"
     cd "$POOL"

@@ -13,9 +13,12 @@ import time
 from functools import partial
 from pathlib import Path
 
+import dask
 import psutil
 import pytest
 import yaml
+from coffea import processor
+from coffea.nanoevents import BaseSchema
 from samples import COMMAND, cli, write_events
 
 import coffea_pu as pu
@@ -24,9 +27,10 @@ from coffea_pu.nn.model_file import Model
 SYSTEM = os.environ.get("COFFEA_PU_POOL")
 pytestmark = pytest.mark.skipif(not SYSTEM, reason="needs a batch pool: run make test-batch")
 QUEUE = {
-    "slurm": ["squeue", "--noheader", "--states=PD,R"],
+    "slurm": ["squeue", "--noheader", "--states=PD,R", "--format=%A"],
     "htcondor": ["condor_q", "-af", "ClusterId", "-const", "JobStatus < 3"],
 }
+CANCEL = {"slurm": ["scancel", "--signal=KILL", "--full"], "htcondor": ["condor_rm"]}
 
 
 def until(condition, seconds=120):
@@ -48,10 +52,13 @@ def site(tmp_path, monkeypatch):
 
     def configure(**settings):
         config = yaml.safe_load(ready.read_text())
-        local = {"scheduler-options": {"host": "127.0.0.1"}, "worker-extra-args": ["--host", "127.0.0.1"]}
-        config["jobqueue"][SYSTEM] |= local | {"log-directory": str(tmp_path / "logs")} | settings
+        own = config["jobqueue"][SYSTEM]
+        own["scheduler-options"] = own.get("scheduler-options", {}) | {"host": "127.0.0.1"}
+        own["worker-extra-args"] = [*own.get("worker-extra-args", []), "--host", "127.0.0.1"]
+        own |= {"log-directory": str(tmp_path / "logs")} | settings
         (tmp_path / "site.yaml").write_text(yaml.safe_dump(config))
         monkeypatch.setenv("DASK_CONFIG", str(tmp_path / "site.yaml"))
+        return {f"jobqueue.{SYSTEM}.{name}": value for name, value in own.items()}
 
     monkeypatch.chdir(tmp_path)
     configure()
@@ -71,7 +78,7 @@ def test_workers_that_see_neither_model_nor_output_give_the_local_answer(site, s
     options = ["--model", private / "model.safetensors", "--executor", SYSTEM, "--workers", 2, "--chunksize", 7, "-q"]
     for command in ("run", "weights"):
         done = cli(command, sample, "-o", private / command, *options, timeout=400)
-        assert (done.returncode, done.stderr) == (0, "")
+        assert (done.returncode, re.sub("Nothing has finished.*\n", "", done.stderr)) == (0, "")  # in a slow queue
     summary = json.loads((private / "run/summary.json").read_text())
     assert summary["methods"] == pu.run(sample, tmp_path / "local", report=False, progress=False).summary["methods"]
     assert summary["events"] == json.loads((private / "weights/summary.json").read_text())["events"] == 40
@@ -120,9 +127,39 @@ def test_the_scheduler_refuses_strangers_and_ctrl_c_cancels_the_jobs(site, tmp_p
     until(lambda: not queued(), 30)
 
 
+def test_a_killed_job_of_several_processes_is_replaced_and_no_event_is_lost(site, tmp_path):
+    site(cores=2, processes=2, memory="4GB")
+    path = write_events(tmp_path / "long.root", "znunu", 300, 10)
+    arguments = ["run", path, "-o", "out", "--method", "chs", "--executor", SYSTEM, "--chunksize", "1", "-q"]
+    with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as driver:
+        try:
+            until(lambda: list(tmp_path.glob("out/.coffea-pu/results/*/[0-9a-f]*")))
+            [first] = queued()
+            subprocess.run([*CANCEL[SYSTEM], first], check=True)
+            until(lambda: set(queued()) - {first}, 60)
+            errors = driver.communicate(timeout=400)[1]
+        finally:
+            driver.terminate()
+    assert (driver.returncode, "Traceback" in errors) == (0, False)
+    summary = json.loads((tmp_path / "out/summary.json").read_text())
+    local = pu.run(path, tmp_path / "local", {"chs": pu.CHS()}, report=False, progress=False).summary
+    assert (summary["events"], summary["methods"]) == (300, local["methods"])
+
+
+def test_a_processor_of_ones_own_runs_on_the_ready_setup_within_its_ports(site, sample):
+    with dask.config.set(site()), pu.cluster(SYSTEM, workers=1) as client:
+        runner = processor.Runner(processor.DaskExecutor(client=client, status=False), schema=BaseSchema, chunksize=20)
+        found = runner({"z": [str(sample)]}, lambda nano: {"events": len(nano)}, treename="Events")
+        [worker] = client.sync(client.scheduler.identity)["workers"].items()
+    assert found == {"events": 40}
+    assert worker[0].startswith("tls://")
+    if SYSTEM == "htcondor":
+        assert all(10000 <= int(address.rpartition(":")[2]) <= 10100 for address in (worker[0], worker[1]["nanny"]))
+
+
 def test_jobs_that_cannot_start_a_worker_end_in_a_message(site, sample):
     site(python="/no/such/python")
     done = cli("run", sample, "-o", "out", "--executor", SYSTEM, "-q", timeout=300)
     assert done.returncode == 1
-    assert "no worker is connected" in done.stderr
+    assert "no worker is connected" in done.stderr.splitlines()[-1]
     assert "Traceback" not in done.stderr

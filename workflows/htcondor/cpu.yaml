@@ -16,5 +16,7 @@ jobqueue:
       # Grid proxy, for root:// files: run voms-proxy-init, and HTCondor sends it along.
       # use_x509userproxy: true
 
-    # Where the site opens only some ports to the workers:
+    # The scheduler connects to the workers too, and lxplus and the LPC open only these ports on them.
+    worker-extra-args: [--worker-port, "10000:10070", --nanny-port, "10071:10100"]
+    # Where the site opens only some ports on the driver's machine, as lxplus does this one:
     # scheduler-options: {port: 8786}

@@ -7,6 +7,7 @@ jobqueue:
     memory: 32GB
     disk: 2GB
     log-directory: logs
+    worker-extra-args: [--worker-port, "10000:10070", --nanny-port, "10071:10100"]
     job-extra-directives:
       batch_name: coffea-pu
       request_gpus: 1
