@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from coffea_pu.simulation.demo import demo as demo
     from coffea_pu.simulation.sample import simulate as simulate
     from coffea_pu.training.loop import train as train
+    from coffea_pu.validation.job import validate as validate
 
 __version__ = "0.1.0"
 _MODULES = ("extend", "plots")
@@ -81,6 +82,7 @@ _HOMES = {
     "train": "training.loop",
     "tune_hybrid": "running.scan",
     "tune_puppi": "running.scan",
+    "validate": "validation.job",
     "write_weights": "running.weights",
 }
 __all__ = list(_HOMES)

@@ -41,15 +41,13 @@ def test_the_recoil_analysis_needs_no_truth_and_finds_a_response_near_one(tmp_pa
     simulation = pu.simulate(tmp_path / "z.root", "zmumu", 200, 40, pool_size=400, progress=False)
     data = write(tmp_path / "data.root", without(branches(simulation), "GenCands", "PFCands_hardFraction", "Pileup"))
     out = z_recoil.main(fileset(tmp_path, simulation=simulation, data=data))
-    assert out["cutflow"]["data"]["Z above 20 GeV"] > 100
-    response = z_recoil.curve(out, "response", "z_pt", "data", "gnn")[0]
-    assert response[1] == pytest.approx(1, abs=0.1)
-    assert np.array_equal(response, z_recoil.curve(out, "response", "z_pt", "simulation", "gnn")[0], equal_nan=True)
-    assert 2 < z_recoil.curve(out, "across", "vertices", "data", "gnn")[0, 2] < 12
+    assert out["cutflow"]["data"]["Z above 30 GeV"] > 100
+    assert pu.median_and_width(out["response"]["data", "gnn", :])[0].value == pytest.approx(1, abs=0.1)
+    assert out["response"]["data", :, :] == out["response"]["simulation", :, :]
 
 
 def test_the_analyses_run_on_miniaod_and_too_few_z_events_give_no_empty_figure(real, tmp_path):
-    with pytest.raises(SystemExit, match="no bin has the 20 Z events"):
+    with pytest.raises(SystemExit, match="no dataset has the 20 Z events"):
         z_recoil.main([*fileset(tmp_path, data=real / "miniaod_2015_singlemuon.root"), "--miniaod"])
     assert not (tmp_path / "figure.png").exists()
     simulation = real / "miniaod_ul_mc_1.root"

@@ -1,10 +1,9 @@
-"""The embedding test: lay other real events on a real event, and see how far its jets and recoil move.
+"""The embedding test on a MiniAOD without zero-bias events: its events without a jet stand in for them.
 
 python -m workflows.embedding miniaod.root [--model mine.safetensors] [--entries even]
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,62 +11,36 @@ import click
 import numpy as np
 
 import coffea_pu as pu
-from coffea_pu.columns import VERSION_1_LABEL
-from coffea_pu.formats import cms
 from coffea_pu.methods.calling import apply
-from coffea_pu.particles import Particles, wrap_phi
-from workflows.real_events import JET_PT, Reference, compare, scores
+from coffea_pu.physics.mixing import mix
+from coffea_pu.validation.reference import JET_PT, Reference
+from workflows.real_events import compare, scores
 
 ADDED, MUON_PT, Z_SPREAD = 4, 15.0, 6.0
 RIVAL = "PUPPI"
 
 
-def _without_muons(events: pu.Events) -> pu.Events:
-    kept = ~((np.abs(events.flat.pdg_id) == 13) & (events.flat.pt > MUON_PT))
-    return replace(events, flat=events.flat.where(kept), label=events.label[kept])
+def _chs(events: pu.Events) -> Reference:
+    return Reference.of(events.flat, events.flat_weights(pu.CHS()(events)))
 
 
-def _as_pileup(events: pu.Events, rng: np.random.Generator) -> pu.Events:
-    """Each event turned in φ and moved in z, with none of its vertices leading any more."""
-    flat, known = events.flat, events.flat.further
-    flat = flat.with_columns(
-        phi=wrap_phi(flat.phi + flat.spread(rng.uniform(0, 2 * np.pi, len(flat)))).astype(np.float32),
-        dz=known["dz"] + flat.spread(rng.normal(0, Z_SPREAD, len(flat))).astype(np.float32),
-        fromPV=np.array([0, 1, 1, 0, -1], np.int16)[known["fromPV"]],
-        vertex=np.where(known["vertex"] < 0, known["vertex"], known["vertex"] + 1000),
-    )
-    label = np.where(events.label == pu.LV, np.int8(pu.PU), events.label)
-    return replace(events, flat=flat.with_columns(**{VERSION_1_LABEL: cms.version_1_labels(flat)}), label=label)
+def signal_and_pool(events: pu.Events) -> tuple[pu.Events, pu.Events]:
+    """Less their hard muons: the events with a jet, and those without."""
+    if "vertex" not in events.flat.further:
+        raise pu.UserError("The embedding test needs MiniAOD")
+    events = events.without((np.abs(events.flat.pdg_id) == 13) & (events.flat.pt > MUON_PT))
+    jets = _chs(events).jets
+    has_jet = np.bincount(jets.event[jets.pt > JET_PT], minlength=len(events)) > 0
+    if (~has_jet).sum() < ADDED or not has_jet.any():
+        raise pu.UserError(f"Too few events to embed: {has_jet.sum()} with a jet, and {(~has_jet).sum()} without")
+    return events[has_jet], events[~has_jet]
 
 
 def embed(events: pu.Events, seed: int = 0) -> tuple[pu.Events, Reference]:
     """The events with a jet, each under four of those without; and their own CHS jets and recoil from before."""
-    if "vertex" not in events.flat.further:
-        raise pu.UserError("The embedding test needs MiniAOD")
-    events, rng = _without_muons(events), np.random.default_rng(seed)
-    jets = Reference.of(events.flat, events.flat_weights(pu.CHS()(events))).jets
-    has_jet = np.bincount(jets.event[jets.pt > JET_PT], minlength=len(events)) > 0
-    signal, pool = events[has_jet], events[~has_jet]
-    if len(pool) < ADDED or not len(signal):
-        raise pu.UserError(f"Too few events to embed: {len(signal)} with a jet, and {len(pool)} without")
-    added = _as_pileup(
-        pool[np.concatenate([rng.choice(len(pool), ADDED, replace=False) for _ in range(len(signal))])], rng
-    )
-
-    order = np.argsort(np.concatenate([signal.flat.event, added.flat.event // ADDED]), kind="stable")
-    columns = {
-        name: np.concatenate([values, added.flat.columns[name]])[order]
-        for name, values in signal.flat.columns.items()
-        if not name.startswith("puppiWeight")  # they know nothing of what was added
-    }
-    mixed = replace(
-        signal,
-        flat=Particles.of(columns, signal.flat.offsets + added.flat.offsets[::ADDED]),
-        label=np.concatenate([signal.label, added.label])[order],
-        n_vertices=signal.n_vertices + added.n_vertices.reshape(-1, ADDED).sum(axis=1),
-        load_hard_fraction=lambda: None,
-    )
-    return mixed, Reference.of(signal.flat, signal.flat_weights(pu.CHS()(signal)))
+    (signal, pool), rng = signal_and_pool(events), np.random.default_rng(seed)
+    added = pool[np.concatenate([rng.choice(len(pool), ADDED, replace=False) for _ in range(len(signal))])]
+    return mix(signal, added, np.full(len(signal), ADDED), rng, Z_SPREAD).events, _chs(signal)
 
 
 def report(path: Path, entries: str, methods: Mapping[str, Any]) -> str:

@@ -25,6 +25,7 @@ for each in (
     jobs.plot,
     jobs.tune_puppi,
     models.train,
+    models.validate,
     export.export,
     models.simulate,
 ):

@@ -1,40 +1,75 @@
-"""The commands that make samples and models."""
+"""The commands that make samples and models, and judge models."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
 import click
 
 import coffea_pu as pu
-from coffea_pu.cli import options
+from coffea_pu.cli import jobs, options
+
+Names = tuple[str, ...]
+_pileup = click.option(
+    "--pileup", multiple=True, metavar="FILES", help="Pileup-only events, such as zero bias. Repeat, or quote a glob."
+)
+_reading = options.together(
+    options.selection,
+    click.option("--golden-json", type=click.Path(path_type=Path), help="Keep only these runs and luminosity blocks."),
+    click.option("--max-events", type=click.IntRange(1), help="The most selected events, from across the files."),
+    options.acceptance,
+)
 
 
 @click.command()
 @options.files
 @options.output("The model file, such as mine.safetensors.")
 @click.option("--architecture", help="default, paper, slides or graphsage. [default: default, or that of --start-from]")
-@click.option("--balance", is_flag=True, help="Also learn from momentum balance, in the Z(μμ) and dijet events found.")
+@_pileup
+@click.option(
+    "--balance/--no-balance",
+    default=None,
+    help="Learn from momentum balance too. [default: if there are 20 Z(μμ) or dijet events, and no truth is used]",
+)
 @click.option("--supervised", is_flag=True, help="Learn from the generator's truth instead of from the tracks.")
 @click.option("--start-from", help="A bundled model's name, or a model file, to go on from.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="The same seed and files give the same model.")
-@click.option("--epochs", type=click.IntRange(1), help="Passes over the events. [default: 8, more for few events]")
-@click.option("--validation", multiple=True, help="Files to validate on. [default: a tenth of the events]")
-@options.selection
-@click.option("--golden-json", type=click.Path(path_type=Path), help="Keep only these runs and luminosity blocks.")
+@click.option("--epochs", type=click.IntRange(1), help="Passes over the events. [default: by the number of events]")
+@click.option("--validation", multiple=True, help="Files to validate on. [default: some of the events]")
+@_reading
+@click.option("-j", "--workers", type=click.IntRange(1), help="Processes that read the files.")
 @click.option("--device", default="cpu", help="cpu, cuda or auto. Only cpu repeats exactly.")
 @options.overwrite
 @options.quiet
-def train(files: tuple[str, ...], output: Path, validation: tuple[str, ...], **rest: Any) -> None:
+def train(files: Names, output: Path, pileup: Names, validation: Names, **rest: Any) -> None:
     """Train a network on your own events, without truth unless told."""
     from coffea_pu.training.validation import describe
 
-    click.echo(describe(pu.train(files, output, validation=validation or None, **rest).about["training"]))
-    click.echo(f"Model: {output}")
+    logging.getLogger("coffea_pu.training.loop").disabled = True  # the description says it all
+    gnn = pu.train(files, output, pileup=pileup or None, validation=validation or None, **rest)
+    click.echo(f"{describe(gnn.about['training'])}\nModel: {output}")
+
+
+@click.command()
+@options.files
+@options.output("The folder for the report.")
+@jobs._method_option("gnn", "puppi")
+@options.models
+@_pileup
+@_reading
+@options.executor
+@options.quiet
+def validate(files: Names, output: Path, names: Names, model: Names, device: str, pileup: Names, **rest: Any) -> None:
+    """Compare methods without truth: Z recoil, MET tails, dijet balance and embedding."""
+    from coffea_pu.methods.names import named_methods
+
+    click.echo(pu.validate(files, output, named_methods(names, model, device), pileup=pileup or None, **rest))
+    click.echo(f"Report: {output / 'report.html'}")
 
 
 @click.command()
 @options.output("The ROOT file.")
-@click.option("--process", default="znunu", help="znunu, hbb, zmumu, dijet, wlnu, ttbar, vbf, and others.")
+@click.option("--process", default="znunu", help="znunu, hbb, zmumu, dijet, wlnu, ttbar, vbf, pileup, and others.")
 @click.option("-n", "--events", type=click.IntRange(1), default=1000)
 @click.option("--pileup", type=click.FloatRange(0), default=80.0, help="The mean number of pileup collisions.")
 @click.option("--seed", default=1, help="Samples with different seeds share no collision.")

@@ -51,20 +51,26 @@ executor = together(
     ),
     click.option("-j", "--workers", type=click.IntRange(1), help="Local workers, or batch jobs."),
 )
-job = together(
+models = together(
     click.option(
         "--model",
         multiple=True,
         help="A bundled model's name, or a file from `train`; repeat for several. [default: the best bundled one]",
     ),
     click.option("--device", default="auto", help="auto, cpu or cuda; each worker looks for its own."),
+)
+acceptance = together(
+    click.option("--tracker-eta", type=click.FloatRange(0, min_open=True), help="Where the tracker ends in |η|."),
+    click.option("--max-eta", type=click.FloatRange(0, min_open=True), help="Where the acceptance ends in |η|."),
+)
+job = together(
+    models,
     executor,
     click.option(
         "--chunksize", type=click.IntRange(1), help="Events in a chunk. [default: about 3.6 million particles]"
     ),
     click.option("--skip-bad-files", is_flag=True, help="List unreadable input in the summary instead of stopping."),
-    click.option("--tracker-eta", type=click.FloatRange(0, min_open=True), help="Where the tracker ends in |η|."),
-    click.option("--max-eta", type=click.FloatRange(0, min_open=True), help="Where the acceptance ends in |η|."),
+    acceptance,
     click.option("--dry-run", is_flag=True, help="Print the batch job's script, and submit nothing."),
     quiet,
 )

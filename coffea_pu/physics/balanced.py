@@ -9,7 +9,7 @@ from coffea_pu.events import Events
 from coffea_pu.labels import LV
 from coffea_pu.methods.puppi import Puppi
 from coffea_pu.particles import Array, Particles, is_lepton, wrap_phi
-from coffea_pu.physics.jets import Clustering
+from coffea_pu.physics.jets import Clustering, Jets
 from coffea_pu.physics.met import missing
 
 Z_MASS, Z_WINDOW = 91.19, 15.0
@@ -17,6 +17,8 @@ LEPTON_PT, ISOLATION_CONE, ISOLATION = 15.0, 0.3, 0.15
 DIJET_PT, DIJET_DELTA_PHI, DIJET_RADIUS = 40.0, 2.6, 0.7
 HARD_Z = 30.0
 """The least pT of a Z whose recoil tells the scale."""
+CANDIDATES = ("Z: opposite muons within 15 GeV of the Z mass", "dijet: back to back")
+"""The last cut of each kind of event."""
 ROLE, Z_MUON = "_balance_role", 2
 """A column of the stored training events: 1 in a balanced event, `Z_MUON` for the muons of its Z, and otherwise 0."""
 
@@ -27,6 +29,8 @@ class Balanced(NamedTuple):
     dijet: Array
     muons: Array
     """Per particle: a muon of a Z candidate."""
+    axes: Jets
+    """The two PUPPI jets of each dijet."""
     cutflow: dict[str, int]
 
     def roles(self, flat: Particles) -> Array:
@@ -48,6 +52,17 @@ def isolated_leptons(events: Events) -> Array:
     return leptons[np.bincount(lepton, around.pt[index] * near, len(leptons)) < (1 + ISOLATION) * flat.pt[leptons]]
 
 
+def _leptons(events: Events) -> Array:
+    """A hard lepton is often loose, and PUPPI's rules give it to the leading vertex."""
+    return isolated_leptons(replace(events, label=Puppi().tracks.labels(events)))
+
+
+def without_isolated_leptons(events: Events) -> Events:
+    dropped = np.zeros(len(events.label), bool)
+    dropped[_leptons(events)] = True
+    return events.without(dropped)
+
+
 def find_z(events: Events, leptons: Array) -> Array:
     """Rows of two particle indices: the muons of events whose only isolated leptons are a pair from a Z."""
     flat = events.flat
@@ -63,8 +78,7 @@ def find(events: Events) -> Balanced:
     """Select Z(μμ) and dijet events. No cut looks at the imbalance itself, which would favour PUPPI's mistakes."""
     known = {name: values for name, values in events.flat.further.items() if name != "puppiWeight"}
     events = replace(events, flat=replace(events.flat, further=known))  # no stored verdict may choose the events
-    # A hard lepton is often loose, and PUPPI's rules give it to the leading vertex.
-    flat, leptons = events.flat, isolated_leptons(replace(events, label=Puppi().tracks.labels(events)))
+    flat, leptons = events.flat, _leptons(events)
     n_leptons = np.bincount(flat.event[leptons], minlength=len(events))
     muons, z, dijet = np.zeros(len(flat.pt), bool), np.zeros(len(events), bool), np.zeros(len(events), bool)
     muons[find_z(events, leptons)] = True
@@ -76,16 +90,17 @@ def find(events: Events) -> Balanced:
     dijet[two_jets] = np.abs(wrap_phi(jets.phi[first] - jets.phi[first + 1])) > DIJET_DELTA_PHI
     cutflow = {
         "Z: two isolated leptons": int((n_leptons == 2).sum()),
-        "Z: opposite muons within 15 GeV of the Z mass": int(z.sum()),
+        CANDIDATES[0]: int(z.sum()),
         "dijet: no isolated lepton": int((n_leptons == 0).sum()),
         "dijet: two jets above 40 GeV": len(two_jets),
-        "dijet: back to back": int(dijet.sum()),
+        CANDIDATES[1]: int(dijet.sum()),
     }
-    return Balanced(z, dijet, muons, cutflow)
+    axes = jets.take(np.ravel(jets.offsets[np.flatnonzero(dijet), None] + np.arange(2)))
+    return Balanced(z, dijet, muons, axes, cutflow)
 
 
 def recoils(events: Events) -> tuple[Events, Array]:
     """The balanced ones of these stored events, without the muons of their Z; and each Z's (px, py), or zeros."""
     events = events[events.flat.total(events.flat.further[ROLE]) > 0]
-    kept = events.flat.further[ROLE] != Z_MUON
-    return replace(events, flat=events.flat.where(kept), label=events.label[kept]), -missing(events.flat, ~kept)
+    muons = events.flat.further[ROLE] == Z_MUON
+    return events.without(muons), -missing(events.flat, muons)

@@ -24,13 +24,16 @@ class GoldenJson:
     """Of each range, as run · 2³² + block, both sorted."""
 
     @classmethod
-    def load(cls, path: str | Path) -> "GoldenJson":
+    def load(cls, path: str | Path, keep_simulation: bool = False) -> "GoldenJson":
+        """CMS gives all simulated events run 1."""
         runs = parse_json(str(path))
         try:
             ranges = np.array(
                 [(int(run), first, last) for run, blocks in runs.items() for first, last in blocks], np.int64
             )
-            run, first, last = ranges.reshape(-1, 3).T
+            run, first, last = (
+                np.append(ranges, [1, 0, _BLOCKS - 1] * keep_simulation).astype(np.int64).reshape(-1, 3).T
+            )
             if np.any((first < 0) | (last < first) | (last >= _BLOCKS)):
                 raise ValueError("a range ends before it starts, or lies beyond the block numbers")
         except (AttributeError, TypeError, ValueError, OverflowError) as error:

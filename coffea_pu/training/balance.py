@@ -9,7 +9,7 @@ from torch import Tensor
 from coffea_pu.events import Events
 from coffea_pu.labels import LV
 from coffea_pu.nn.network import Network
-from coffea_pu.physics.balanced import recoils
+from coffea_pu.physics.balanced import HARD_Z, recoils
 from coffea_pu.training.inputs import batch_and_queries, every_weight
 from coffea_pu.training.recipe import Recipe
 
@@ -21,7 +21,8 @@ _TAILS = 4  # degrees of freedom of Student's t, whose heavy tails let events wi
 class Balance:
     """The negative log-likelihood of the imbalance in Z(μμ) and dijet events.
 
-    A dijet balances at any scale, and best with no weight at all, so its imbalance counts relative to its scalar sum.
+    Smaller weights give a smaller imbalance, so in the gradient it counts relative to the event's scale: the recoil
+    along the Z, or a dijet's Σ pT exp(2iφ). Unlike the scalar sum, neither grows when pileup is let in.
     """
 
     network: Network
@@ -40,11 +41,12 @@ class Balance:
 
 def negative_log_likelihood(events: Events, weights: Tensor, z_momentum: Tensor) -> Tensor:
     flat, tensor = events.flat, weights.new_tensor
+    harmonics = np.stack([*flat.transverse, flat.pt * np.cos(2 * flat.phi), flat.pt * np.sin(2 * flat.phi)], 1)
     event = torch.as_tensor(flat.event, device=weights.device)
-    momenta = weights[:, None] * tensor(np.stack([*flat.transverse, flat.pt], 1))
-    sums = momenta.new_zeros(len(events), 3).index_add(0, event, momenta)
-    scalar_sum = sums[:, 2:] + 1
-    scale = torch.where(z_momentum.any(1, keepdim=True), 1, scalar_sum.detach() / scalar_sum)
+    sums = weights.new_zeros(len(events), 4).index_add(0, event, weights[:, None] * tensor(harmonics))
+    recoil, quadrupole, z_pt = sums[:, :2], sums[:, 2:].norm(dim=1), z_momentum.norm(dim=1)
+    of_z = -(recoil * z_momentum).sum(1) / (z_pt.clamp(min=1e-3) * z_pt.clamp(min=HARD_Z))
+    scale = torch.where(z_pt > 0, of_z, quadrupole / quadrupole.detach().clamp(min=2 * HARD_Z))
+    squared = (recoil + z_momentum).square().sum(1) * (1 - scale + scale.detach()).square()
     variance = _WIDTH**2 * (flat.total(flat.pt * (events.label == LV)) + 60) / 180
-    squared = (sums[:, :2] * scale + z_momentum).square().sum(1)
     return (_TAILS + 2) / 2 * (squared / tensor(_TAILS * variance)).log1p().sum()

@@ -1,5 +1,6 @@
 """The pT and mass of jets as differentiable functions of the weights: each jet is a cone about a fixed axis."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,9 @@ import torch
 from torch import Tensor
 
 from coffea_pu.particles import Array, Particles, wrap_phi
-from coffea_pu.physics.jets import DEFAULT_RADIUS, Jets
+from coffea_pu.physics.jets import DEFAULT_RADIUS, Clustering, Jets
+
+_JET_PT, _JET_WEIGHT = 20.0, 0.15  # of the jets, and of the particles that find their axes
 
 
 class Cones(NamedTuple):
@@ -39,3 +42,16 @@ class Cones(NamedTuple):
         total = momentum.new_zeros(len(self.event), 4).index_add(0, cone, weighted).square()
         mass_squared = (total[:, 0] - total[:, 1:].sum(1)).clamp(min=0)
         return (total[:, 1] + total[:, 2]).log1p() / 2, mass_squared.log1p() / 2
+
+
+def jet_errors(flat: Particles, weights: Tensor, target: Tensor, terms: Iterable[tuple[float, float]]) -> Tensor:
+    """Per event, how far `weights` move the jets that the `target` weights give.
+
+    `terms` has a weight and a relative width for pT, and for mass. Each counts as ln(1 + (error / width)²).
+    """
+    known = target.cpu().numpy()
+    jets = Clustering(flat, known * (known > _JET_WEIGHT)).jets(DEFAULT_RADIUS, _JET_PT)
+    cones = Cones.around(jets, flat, (known + weights.detach().cpu().numpy()) > 0)
+    errors = map(torch.sub, cones.log_pt_and_mass(weights), cones.log_pt_and_mass(target))
+    losses = [share * (e / width).square().log1p().sum() for (share, width), e in zip(terms, errors, strict=True)]
+    return torch.stack(losses).sum().float() / len(flat)

@@ -8,7 +8,6 @@ pions are made alike. So a masked charged pion is decayed as a π⁰ would be, a
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -16,15 +15,13 @@ from coffea_pu.events import Events
 from coffea_pu.labels import LV, UNLABELLED
 from coffea_pu.nn.architectures.cascade import Cascade
 from coffea_pu.particles import PHOTON, Array, is_lepton, wrap_phi
-from coffea_pu.physics.jets import DEFAULT_RADIUS, Clustering
-from coffea_pu.training.cones import Cones
-from coffea_pu.training.inputs import batch_and_queries, every_weight
+from coffea_pu.training.cones import jet_errors
+from coffea_pu.training.inputs import batch_and_queries, every_weight, pt_weighted
 from coffea_pu.training.masking import Labelled
 from coffea_pu.training.recipe import Recipe
 
 PION, KAON, PION_MASS = 211, 321, 0.135
 PION_SHARE = 0.75
-_JET_PT, _JET_WEIGHT = 20.0, 0.15  # of the jets, and of the particles that find their axes
 
 
 def hadrons(events: Events, share: float, rng: np.random.Generator) -> Array:
@@ -82,25 +79,17 @@ class Decays:
         unlabelled = np.flatnonzero(events.unlabelled)
         batch, queries = batch_and_queries(self.network, events, unlabelled)
         stages, place = self.network.stages(batch, queries), queries.new_tensor(np.searchsorted(unlabelled, particles))
-        targets, importance = (
-            batch.pt.new_tensor(values) for values in (labels, events.flat.pt[particles].clip(0.3, 10))
-        )
+        targets = batch.pt.new_tensor(labels)
         first, last = (
-            functional.binary_cross_entropy_with_logits(logits[place], targets, importance, reduction="sum")
+            functional.binary_cross_entropy_with_logits(logits[place], targets, reduction="none")
             for logits in (stages.first, stages.logits)
         )
-        entropy = (last + self.recipe.first_round * first) / importance.sum()
+        entropy = pt_weighted(last + self.recipe.first_round * first, events.flat.pt[particles])
 
         # The jets that the labels give, against those that the weights give. Real neutrals are the same in both.
         true, predicted = (
             every_weight(batch, queries, stages.weights.detach().index_copy(0, place.long(), values))
             for values in (targets, stages.weights[place])
         )
-        known = true.cpu().numpy()
-        jets = Clustering(events.flat, known * (known > _JET_WEIGHT)).jets(DEFAULT_RADIUS, _JET_PT)
-        cones = Cones.around(jets, events.flat, (known + predicted.detach().cpu().numpy()) > 0)
-        errors = map(torch.sub, cones.log_pt_and_mass(predicted), cones.log_pt_and_mass(true))
-        terms = zip((self.recipe.masked_jet_pt, self.recipe.masked_jet_mass), errors, strict=True)
-        return entropy + sum(share * (e / width).square().log1p().sum().float() for (share, width), e in terms) / len(
-            events
-        )
+        terms = (self.recipe.masked_jet_pt, self.recipe.masked_jet_mass)
+        return entropy + jet_errors(events.flat, predicted, true, terms)

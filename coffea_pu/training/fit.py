@@ -14,7 +14,6 @@ from coffea_pu.events import Events
 from coffea_pu.nn.network import Network
 from coffea_pu.particles import Array
 from coffea_pu.training.recipe import Recipe
-from coffea_pu.training.store import Store
 
 Objective = Callable[[Events, np.random.Generator], Tensor | None]
 """The loss on a batch of events, or None if they have nothing to teach."""
@@ -48,32 +47,28 @@ def fit(
     network: Network,
     objectives: Sequence[Objective],
     recipe: Recipe,
-    store: Store,
+    batches: Callable[[Array], Iterator[Events]],
     training: Array,
-    held_out: Array,
+    held_out_loss: Callable[[], Array],
     epochs: int,
     rng: np.random.Generator,
     progress: bool,
 ) -> list[float]:
-    """Train the network in place on the objectives' sum, and return each epoch's held-out loss by the first."""
+    """Train the network in place on the objectives' sum, and return each epoch's held-out loss."""
     steps = math.ceil(len(training) / recipe.batch_events)
     optimiser, history = Optimiser(network, recipe, epochs * steps), list[float]()
     with tqdm(total=epochs * steps, desc="training", unit="step", disable=not progress) as bar:
         for _ in range(epochs):
-            for events in batches(store, rng.permutation(training), recipe):
+            for events in batches(rng.permutation(training)):
                 losses = [loss for objective in objectives if (loss := objective(events, rng)) is not None]
                 optimiser.step(torch.stack(losses).sum() if losses else None)
                 bar.update()
-            history.append(float(held_out_losses(objectives[0], batches(store, held_out, recipe)).mean()))
+            history.append(float(held_out_loss().mean()))
             if history[-1] <= min(history):
                 best = copy.deepcopy(network.state_dict())
             bar.set_postfix(held_out_loss=f"{history[-1]:.4f}")
     network.load_state_dict(best)
     return history
-
-
-def batches(store: Store, rows: Array, recipe: Recipe) -> Iterator[Events]:
-    return map(store.get, np.array_split(rows, math.ceil(len(rows) / recipe.batch_events)))
 
 
 @torch.no_grad()

@@ -11,6 +11,9 @@ from coffea_pu.nn.graph import Batch
 from coffea_pu.nn.network import Network
 from coffea_pu.particles import Array
 
+START_WEIGHT = "_start_weight"
+"""A column of the stored events: the starting model's weights, or NaN. No network reads it."""
+
 
 def batch_and_queries(network: Network, events: Events, particles: Array) -> tuple[Batch, Tensor]:
     """Both on the network's device."""
@@ -22,3 +25,9 @@ def batch_and_queries(network: Network, events: Events, particles: Array) -> tup
 def every_weight(batch: Batch, queries: Tensor, weights: Tensor) -> Tensor:
     """`weights` for the queries, and their labels for the other particles."""
     return (batch.label == LV).float().index_copy(0, queries.long(), weights)
+
+
+def pt_weighted(losses: Tensor, pt: Array) -> Tensor:
+    """The mean of particles' losses, each counted by its pT between 0.3 and 10 GeV."""
+    importance = losses.new_tensor(pt.clip(0.3, 10))
+    return losses @ importance / importance.sum()

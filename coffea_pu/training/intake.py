@@ -1,78 +1,58 @@
 """From the user's files to the store of training events."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-import awkward as ak
-from tqdm.auto import tqdm
+import numpy as np
 
-from coffea_pu import formats
-from coffea_pu.chunk_processor import PerEvent, select
 from coffea_pu.errors import UserError
 from coffea_pu.events import Events
-from coffea_pu.formats.branches import NanoColumns
-from coffea_pu.methods.gnn import DERIVED, column
-from coffea_pu.methods.puppi import Puppi
-from coffea_pu.particles import FIELDS
+from coffea_pu.methods.calling import flat_weights
+from coffea_pu.methods.gnn import DERIVED, GNN, column
+from coffea_pu.particles import Array
 from coffea_pu.physics import balanced
-from coffea_pu.running import chunks
 from coffea_pu.running.fileset import Input
-from coffea_pu.training.store import Store
+from coffea_pu.running.store import Store, detached
+from coffea_pu.running.stream import Stream
+from coffea_pu.training.inputs import START_WEIGHT
 
-PUPPI_LABEL = "_puppi_label"
-"""A column of the stored events: the labels once PUPPI's rules have sorted the loose tracks. No network reads it."""
 
-
-@dataclass
+@dataclass(frozen=True)
 class Intake:
-    """Reads, selects and stores events, with only the columns and the truth that the training needs."""
+    """Prepares a chunk for training: it finds the balanced events, and keeps only the truth that is needed."""
 
-    store: Store
     columns: Sequence[str]
-    objectives: Sequence[str]
-    cuts: Mapping[str, PerEvent]
-    all_branches: bool
-    progress: bool
-    cutflow: Counter[str] = field(default_factory=Counter)
-    n_balanced: int = 0
+    objective: str
+    start: GNN | None
+    """The model whose weights are stored too."""
 
-    def read(self, inputs: list[Input] | Events) -> range:
-        """Add these events, and return their places in the store."""
-        first = len(self.store)
-        if isinstance(inputs, Events):
-            if self.cuts:
-                raise UserError("A selection or a golden JSON needs files. Index the events before you pass them.")
-            self.cutflow["all"] += len(inputs)
-            self._add(inputs, "the events")
-            return range(first, len(self.store))
-        files = [chunks.inspect(item, None, chunks.CHUNK_PARTICLES // 2) for item in inputs]
-        total = sum(file.entries for file in files)
-        with tqdm(total=total, desc="reading", unit="event", disable=not self.progress) as bar:
-            for file in files:
-                for start, stop in file.spans():
-                    chunks.process(file, (start, stop), self._select, self.all_branches)
-                    bar.update(stop - start)
-        return range(first, len(self.store))
+    @property
+    def truth(self) -> bool:
+        return self.objective in ("flow", "origin")
 
-    def _select(self, nano: ak.Array) -> None:
-        keep, cutflow = select(nano, self.cuts)
-        self.cutflow.update(cutflow)
-        columns = NanoColumns(nano).masked(keep)
-        truth = "flow" in self.objectives or "origin" in self.objectives
-        self._add(formats.from_columns(columns, truth=truth), columns.source)
-
-    def _add(self, events: Events, source: str) -> None:
-        truth = events.flat_truth if "flow" in self.objectives else None
-        hard_fraction = events.hard_fraction if "origin" in self.objectives else None
-        if "flow" in self.objectives and truth is None:
+    def __call__(self, events: Events, source: str) -> tuple[Events, dict[str, int]]:
+        truth = events.flat_truth if self.objective == "flow" else None
+        hard_fraction = events.hard_fraction if self.objective == "origin" else None
+        if self.objective == "flow" and truth is None:
             raise UserError(f"{source}: {events.why_no_truth or 'no truth, which supervised training needs'}")
-        if "origin" in self.objectives and hard_fraction is None:
+        if self.objective == "origin" and hard_fraction is None:
             raise UserError(f"{source}: no per-particle truth, which supervised training of this architecture needs")
         found = balanced.find(events)
-        self.cutflow.update(found.cutflow)
-        self.n_balanced += int((found.z | found.dijet).sum())
-        further = {name: column(events, name) for name in self.columns if name not in (*FIELDS, *DERIVED)}
-        further |= {balanced.ROLE: found.roles(events.flat), PUPPI_LABEL: Puppi().tracks.labels(events)}
-        flat = replace(events.flat, further=further)
-        self.store.add(replace(events, flat=flat, load_truth=lambda: truth, load_hard_fraction=lambda: hard_fraction))
+        for name in set(self.columns) - set(DERIVED):
+            column(events, name)  # which refuses events without it
+        further = {balanced.ROLE: found.roles(events.flat)}
+        if self.start is not None:
+            further[START_WEIGHT] = flat_weights("start", self.start, events, source)
+        flat = events.flat.with_columns(**further)
+        return detached(replace(events, flat=flat, weight=np.ones(len(events))), truth, hard_fraction), found.cutflow
+
+    def read(
+        self, stream: Stream, inputs: Sequence[Input] | Events, store: Store, max_events: int | None
+    ) -> tuple[Array, dict[str, int]]:
+        """Add these events to the store. Return their rows, and the cutflow."""
+        first, total = len(store), Counter[str]()
+        for (events, found), cutflow in stream.map(self, inputs, max_events):
+            store.add(events)
+            total.update(cutflow | found)
+        return np.arange(first, len(store)), dict(total)

@@ -1,10 +1,10 @@
 """From files to a model file: any architecture, label-free or supervised."""
 
-import math
-import sys
+import logging
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,18 +19,22 @@ from coffea_pu.nn import architectures, devices, script
 from coffea_pu.nn.model_file import Model
 from coffea_pu.nn.native import place
 from coffea_pu.nn.network import Network
-from coffea_pu.running.fileset import Files, Input, identity, resolve
-from coffea_pu.running.golden_json import GoldenJson
+from coffea_pu.particles import Array
+from coffea_pu.physics import balanced
+from coffea_pu.running import executors
+from coffea_pu.running.fileset import Files, identity, resolve
+from coffea_pu.running.store import Store
+from coffea_pu.running.stream import Selection, Stream
 from coffea_pu.storage import require_new
 from coffea_pu.training import objectives, verdict
-from coffea_pu.training.fit import batches, fit, held_out_losses
+from coffea_pu.training.data import Data
+from coffea_pu.training.fit import fit, held_out_losses
 from coffea_pu.training.intake import Intake
 from coffea_pu.training.recipe import Recipe
-from coffea_pu.training.store import Store
-from coffea_pu.training.validation import kept_the_start, validate
+from coffea_pu.training.validation import outcome, validate
+from coffea_pu.validation.pileup_pool import PileupPool
 
-HELD_OUT_SHARE, MAX_HELD_OUT = 0.1, 2000
-MIN_BALANCED = 20
+log = logging.getLogger(__name__)
 
 
 def train(
@@ -39,34 +43,46 @@ def train(
     *,
     architecture: str | None = None,
     supervised: bool = False,
-    balance: bool = False,
+    pileup: Files | Events | None = None,
+    balance: bool | None = None,
     start_from: str | Path | None = None,
     seed: int = 0,
     epochs: int | None = None,
     validation: Files | Events | None = None,
     selection: PerEvent | Mapping[str, PerEvent] | None = None,
     golden_json: str | Path | None = None,
+    max_events: int | None = None,
+    tracker_eta: float | None = None,
+    max_eta: float | None = None,
+    workers: int | None = None,
     device: str = "cpu",
     overwrite: bool = False,
     progress: bool = True,
 ) -> GNN:
     """Train a network, write it to `output`, and return it as a method.
 
-    The returned method's `about["training"]` holds the recipe, the cutflow and a validation beside PUPPI.
+    The returned method's `about["training"]` holds the recipe, the cutflow and a validation with paired errors.
 
     Args:
         files: Files, named as for `run`; or an event record.
         output: The model file.
         architecture: `"default"`, `"paper"`, `"slides"`, `"graphsage"`, or one that you registered.
         supervised: Learn from truth. Otherwise no generator particle's momentum and no generator weight is read.
-        balance: Also learn from the momentum balance of Z(μμ) and dijet events.
+        pileup: Pileup-only files or events, such as zero-bias data, to learn from by event mixing. Of the cuts, only
+            the golden JSON applies to them.
+        balance: Learn from the momentum balance of Z(μμ) and dijet events too. By default, label-free training does
+            if there are 20 of them.
         start_from: A bundled model's name or a model file to go on from. If the result is not better on the held-out
             events, the file holds the starting weights, and `about["training"]["not_better"]` says why.
         seed: On one kind of CPU, the same seed and files give the same model.
-        epochs: Passes over the events: by default 8, and more for few events.
-        validation: The files or events that choose the checkpoint; by default a tenth of the events.
+        epochs: Passes over the events: by default 8, more for few events, and at most 5 with `start_from`.
+        validation: The files or events that choose the checkpoint; by default a tenth of the events, or a fifth
+            with `start_from`.
         selection: As for `PileupProcessor`.
         golden_json: Keep only these runs and luminosity blocks.
+        max_events: The most selected events to read, drawn from across the files.
+        tracker_eta, max_eta: As for `read`.
+        workers: Processes that read the files. The model does not depend on their number.
         device: `"cpu"`, `"cuda"` or `"auto"`.
         overwrite: Replace the model file if it exists.
         progress: Show progress bars.
@@ -78,61 +94,73 @@ def train(
     """
     if epochs is not None and epochs < 1:
         raise UserError(f"epochs must be at least 1, got {epochs}")
-    start = None if start_from is None else Model.load(start_from)
-    layout, network = _network(architecture, start, seed)
-    recipe = Recipe.of(objectives.choose(network, supervised, balance), fine_tuning=start is not None)
-    inputs, validation_inputs = _inputs(files, validation)
-    cuts: dict[str, PerEvent] = {} if golden_json is None else {"golden JSON": GoldenJson.load(golden_json)}
-    if selection is not None:
-        cuts |= selection if isinstance(selection, Mapping) else {"selection": selection}
+    start = None if start_from is None else GNN(Model.load(start_from), device)
+    layout, network = _network(architecture, start.stored if start else None, seed)
+    basic = objectives.basic(network, supervised, bool(balance), pileup is not None)
+    inputs, judged_on, pool_inputs = _inputs(files, validation, pileup)
+    intake = Intake(network.columns, basic, None if pileup is None else start)
+    chosen = Selection.of(selection, golden_json, truth=supervised, tracker_eta=tracker_eta, max_eta=max_eta)
     place(network, devices.find_device(device), training=True)
     rng = np.random.default_rng(seed)
     require_new(output, overwrite)
 
-    with closing(Store()) as store, script.one_thread():
-        intake = Intake(store, network.columns, recipe.objectives, cuts, selection is not None, progress)
-        training, cutflow = rng.permutation(intake.read(inputs)), dict(intake.cutflow)
+    with closing(Store()) as store, closing(Store()) as pool_store, script.one_thread():
+        with executors.start(None, workers) as tasks:
+            stream = Stream(tasks, chosen, progress)
+            pool = None if pool_inputs is None else PileupPool.read(stream, pool_inputs, pool_store)
+            rows, cutflow = intake.read(stream, inputs, store, max_events)
+            held_out = None if judged_on is None else intake.read(stream, judged_on, store, max_events)[0]
         counts = "".join(f"\n  {cut}: {count}" for cut, count in cutflow.items())
-        if balance and intake.n_balanced < MIN_BALANCED:
-            raise UserError(
-                f"Momentum balance needs at least {MIN_BALANCED} Z(μμ) or dijet events to train on.{counts}"
-            )
-        if validation_inputs is None:
-            held_out, training = np.split(training, [min(math.ceil(HELD_OUT_SHARE * len(training)), MAX_HELD_OUT)])
-        else:
-            held_out = np.array(intake.read(validation_inputs))
-        if not (len(training) and len(held_out)):
-            raise UserError(f"Too few events are left to train and validate on.{counts}")
-        epochs = epochs or int(np.clip(8000 // len(training), 8, 40))
-        losses = [objectives.OBJECTIVES[name](network, recipe) for name in recipe.objectives]
-        before = held_out_losses(losses[0], batches(store, held_out, recipe)) if start else np.empty(0)
-        history = fit(network, losses, recipe, store, training, held_out, epochs, rng, progress)
+        data = Data.split(store, rng.permutation(rows), held_out, pool, start is not None, rng, counts)
+        n_balanced = sum(cutflow[cut] for cut in balanced.CANDIDATES)
+        names = objectives.choose(basic, balance, n_balanced, data.pool is not None, counts)
+        recipe = Recipe.of(names, fine_tuning=start is not None)
+        if data.pool is None and data.pool_note:
+            log.warning(data.pool_note)
+
+        epochs = epochs or recipe.epochs(len(data.training), start is not None)
+        batches = partial(data.batches, recipe.batch_events, network.columns)
+        losses = [objectives.build(name, network, recipe, data.pool) for name in recipe.objectives]
+        judge = objectives.build(recipe.objectives[0], network, recipe, data.held_out_pool)
+
+        def held_out_loss() -> Array:
+            return held_out_losses(judge, batches(data.held_out))
+
+        before = held_out_loss() if start else np.empty(0)
+        history = fit(network, losses, recipe, batches, data.training, held_out_loss, epochs, rng, progress)
         about: dict[str, Any] = {
             "supervised": supervised,
-            "balance": balance,
-            "started_from": start and {"sha256": start.sha256, "training": start.about["training"]},
+            "balance": "balance" in recipe.objectives,
+            "pileup": data.pool_note,
+            "started_from": start and {"sha256": start.stored.sha256, "training": start.about["training"]},
+            "pretrained_on": start and _pretrained_on(start.about["training"]),
             "recipe": asdict(recipe),
             "seed": seed,
             "epochs": epochs,
             "cutflow": cutflow,
-            "events": len(training),
-            "held_out_events": len(held_out),
+            "events": len(data.training),
+            "held_out_events": len(data.held_out),
             "held_out_loss": history,
         }
-        methods = {"network": GNN(Model.of(network, layout, about), device)}
-        if start is not None:
-            methods["start"] = GNN(start, device)
-            if recipe.objectives[0] == "decays":
-                reason = verdict.by_balance(methods["network"], methods["start"], batches(store, held_out, recipe))
-            else:
-                reason = verdict.by_loss(held_out_losses(losses[0], batches(store, held_out, recipe)), before)
-            about["not_better"] = reason
-        checks = validate(methods, store, held_out)
-    kept = methods["start" if about.get("not_better") else "network"]
-    kept.stored.with_training(about | {"validation": checks}).save(output)
-    if progress and about.get("not_better"):
-        print(kept_the_start(about), file=sys.stderr)
+        trained = GNN(Model.of(network, layout, about), device)
+        rival = {"start": start} if start else {"default": GNN(device=device)}
+        comparison, checks = validate({"network": trained, **rival}, data)
+        if start is not None and basic == "decays":
+            about["not_better"] = verdict.by_physics(comparison)
+        elif start is not None:
+            about["not_better"] = verdict.by_loss(held_out_loss(), before)
+    kept = start if start and about["not_better"] else trained
+    kept.stored.with_training(about | checks).save(output)
+    if about.get("not_better"):
+        log.warning(outcome(about))
     return GNN(Path(output))
+
+
+def _pretrained_on(training: Mapping[str, Any]) -> str | None:
+    """The simulation whose truth a model has learnt from, if any."""
+    if training.get("pretrained_on") or training.get("supervised"):
+        return training.get("pretrained_on") or "simulation"
+    return training.get("started_from") and _pretrained_on(training["started_from"]["training"])
 
 
 def _network(architecture: str | None, start: Model | None, seed: int) -> tuple[dict[str, Any], Network]:
@@ -146,14 +174,13 @@ def _network(architecture: str | None, start: Model | None, seed: int) -> tuple[
         return layout, architectures.build(layout)
 
 
-def _inputs(
-    files: Files | Events, validation: Files | Events | None
-) -> tuple[list[Input] | Events, list[Input] | Events | None]:
-    training = files if isinstance(files, Events) else resolve(files)
-    held_out = validation if validation is None or isinstance(validation, Events) else resolve(validation)
+def _inputs(files: Files | Events, *others: Files | Events | None) -> list[Any]:
+    """Of the training, the validation and the pool."""
+    found = [each if each is None or isinstance(each, Events) else resolve(each) for each in (files, *others)]
+    training, held_out = found[:2]
     if isinstance(training, list) and isinstance(held_out, list):
         trained_on = {identity(item.path) for item in training}
         for item in held_out:
             if identity(item.path) in trained_on:
                 raise UserError(f"{item.path} is named for both training and validation")
-    return training, held_out
+    return found

@@ -11,9 +11,12 @@ from coffea_pu.training.balance import Balance
 from coffea_pu.training.decays import Decays
 from coffea_pu.training.fit import Objective
 from coffea_pu.training.flow import Flow
+from coffea_pu.training.mixing import Mixing
 from coffea_pu.training.recipe import Recipe
+from coffea_pu.validation.pileup_pool import PileupPool
 
-OBJECTIVES: dict[str, Callable[[Any, Recipe], Objective]] = {
+MIN_BALANCED = 20
+_ALONE: dict[str, Callable[[Any, Recipe], Objective]] = {
     "masking": partial(masking.CrossEntropy, masking.masked),
     "decays": Decays,
     "balance": Balance,
@@ -23,8 +26,14 @@ OBJECTIVES: dict[str, Callable[[Any, Recipe], Objective]] = {
 _LABEL_FREE, _SUPERVISED = ("decays", "masking"), ("flow", "origin")
 
 
-def choose(network: Network, supervised: bool, balance: bool) -> tuple[str, ...]:
-    """The first chooses the checkpoint."""
+def build(name: str, network: Any, recipe: Recipe, pool: PileupPool | None) -> Objective:
+    if name == "mixing" and pool is not None:
+        return Mixing(network, recipe, pool)
+    return _ALONE[name](network, recipe)
+
+
+def basic(network: Network, supervised: bool, balance: bool, mixing: bool) -> str:
+    """The objective that any events offer this network, once it is known to take the others that were asked for."""
     offered = [name for name in (_SUPERVISED if supervised else _LABEL_FREE) if name in network.objectives]
     if not network.objectives:
         raise UserError(
@@ -35,4 +44,15 @@ def choose(network: Network, supervised: bool, balance: bool) -> tuple[str, ...]
         raise UserError(f"This architecture has no {'supervised' if supervised else 'label-free'} objective")
     if balance and "balance" not in network.objectives:
         raise UserError("Momentum balance trains only the default architecture")
-    return (offered[0], "balance") if balance else (offered[0],)
+    if mixing and (supervised or "mixing" not in network.objectives):
+        raise UserError("Event mixing trains only the default architecture, and without truth")
+    return offered[0]
+
+
+def choose(basic: str, balance: bool | None, n_balanced: int, mixing: bool, counts: str) -> tuple[str, ...]:
+    """Every signal that the events offer. The first chooses the checkpoint."""
+    if balance and n_balanced < MIN_BALANCED:
+        raise UserError(f"Momentum balance needs at least {MIN_BALANCED} Z(μμ) or dijet events to train on.{counts}")
+    if balance is None:
+        balance = basic == "decays" and n_balanced >= MIN_BALANCED
+    return ("mixing" if mixing else basic, *["balance"] * balance)

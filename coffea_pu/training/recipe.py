@@ -22,6 +22,13 @@ class Recipe:
     masked_jet_pt: tuple[float, float] = (0.0015, 0.06)
     masked_jet_mass: tuple[float, float] = (0.008, 0.17)
     """decays: as `jet_pt` and `jet_mass`."""
+    thinning: tuple[float, float] = (0.2, 0.8)
+    """mixing: the range of the share of its particles that a pool event with many vertices keeps."""
+    own_share: float = 1.0
+    """mixing: a factor on the signal event's share of the pileup tracks."""
+    mixed_jet_pt: tuple[float, float] = (0.03, 0.08)
+    mixed_jet_mass: tuple[float, float] = (0.01, 0.18)
+    """mixing: as `jet_pt` and `jet_mass`, against the starting model's jets in an event with few vertices."""
     balance: float = 0.02
     """balance: its weight beside the cross-entropy."""
 
@@ -32,7 +39,7 @@ class Recipe:
     huber: float = 6.0
     flow: float = 1.0
     first_round: float = 0.4
-    """flow, decays: the weight of the same terms on the first round alone."""
+    """flow, decays, mixing: the weight of the same terms on the first round alone."""
     met: float = 0.3
     jet_pt: tuple[float, float] = (0.05, 0.08)
     jet_mass: tuple[float, float] = (0.05, 0.18)
@@ -48,4 +55,9 @@ class Recipe:
         scale = 0.1 if fine_tuning else 1.0
         if objectives[0] in ("masking", "origin"):  # as in the paper
             return cls(objectives, learning_rate=0.01 * scale)
-        return cls(objectives, batch_events=8, learning_rate=0.005 * scale**2, muon_rate=0.02 * scale**2)
+        return cls(objectives, batch_events=8, learning_rate=0.005 * scale, muon_rate=0.02 * scale)
+
+    @staticmethod
+    def epochs(events: int, fine_tuning: bool) -> int:
+        """The default number of passes."""
+        return min(max(48_000 // events, 1), 5) if fine_tuning else min(max(8000 // events, 8), 40)

@@ -1,56 +1,79 @@
 """Whether a fine-tuned network is better than the one it started from, on the same held-out events."""
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 
-from coffea_pu.events import Events
-from coffea_pu.methods.calling import Method
 from coffea_pu.particles import Array
-from coffea_pu.physics.balanced import HARD_Z, recoils
-from coffea_pu.physics.met import missing
+from coffea_pu.physics.met import parallel_and_perpendicular
+from coffea_pu.physics.scores import Value
+from coffea_pu.validation import paired
+from coffea_pu.validation.comparison import Comparison
+from coffea_pu.validation.paired import MIN_EVENTS, Resamples
 
-_LEAST, _ERRORS = 20, 2.0
+NETWORK, START = "network", "start"
+_BETTER, _WORSE = 2.0, 1.5  # in paired errors
 _SCALE_DRIFT = 0.02
+_IMBALANCE, _ASYMMETRY = "imbalance of Z and dijet events", "asymmetry of dijets"
 
 
-def _shortfall(ours: Array, start: Array, what: str) -> str | None:
-    """Why `ours` is not lower than `start` by two paired errors, or None if it is."""
-    if len(ours) < _LEAST:
-        return f"the {what} was measured only {len(ours)} times, and {_LEAST} are needed to show a gain"
-    gain = (start - ours) / start.mean()
-    error = gain.std(ddof=1) / math.sqrt(len(gain))
-    if gain.mean() > _ERRORS * error:
+def _said(what: str, gain: Value) -> str:
+    return f"{100 * gain.value:+.1f} ± {100 * gain.error:.1f}% in the {what}"
+
+
+def _shortfall(gains: dict[str, Value]) -> str | None:
+    if any(gain.value > _BETTER * gain.error for gain in gains.values()):
         return None
-    return f"its gain in the {what} is {100 * gain.mean():+.1f} ± {100 * error:.1f}%, short of two errors"
+    return f"it gains {', '.join(_said(*item) for item in gains.items())}, short of two errors"
 
 
 def by_loss(ours: Array, start: Array) -> str | None:
     """Why the network is not better by its loss on each batch, or None if it is."""
-    return _shortfall(ours, start, "held-out loss")
+    if len(ours) < MIN_EVENTS:
+        return f"the held-out loss was measured on {len(ours)} batches, and {MIN_EVENTS} are needed to show a gain"
+    batches = Resamples.of(np.ones(len(ours)))
+    return _shortfall({"held-out loss": paired.gain(batches.mean(ours), batches.mean(start))})
 
 
-def by_balance(network: Method, start: Method, batches: Iterable[Events]) -> str | None:
-    """Why the network is not better in Z(μμ) and dijet events, or None if it is.
+def by_physics(found: Comparison) -> str | None:
+    """Why the network is not better in balance or embedding, or None if it is.
 
-    Masked tracks cannot tell: a network that weighs them better may weigh a calorimeter's towers worse.
+    Its loss cannot tell: a network that predicts its labels better may give worse jets.
     """
-    parts = []
-    for events, z_momentum in map(recoils, batches):
-        flat, weights = events.flat, [events.flat_weights(method(events)) for method in (network, start)]
-        in_jets = weights[1] ** 2  # so that soft particles of small weight count for little
-        columns = [column for w in weights for column in (*missing(flat, w).T, flat.total(w * in_jets * flat.pt))]
-        parts.append(np.stack([*z_momentum.T, *columns], 1))
-    z, ours, our_sum, theirs, their_sum = np.split(np.concatenate(parts), [2, 4, 5, 7], axis=1)
-    scale = our_sum.sum() / their_sum.sum() if their_sum.any() else 1.0
+    rows, samples, scale = found.imbalance, found.samples, _scale(found)
     # At the start's scale, so that shrinking the weights gains nothing.
-    errors = (np.hypot(*(recoil - z).T) for recoil in (ours / scale, theirs))
-    if reason := _shortfall(next(errors), next(errors), "imbalance of Z and dijet events"):
-        return reason
-    hard = np.hypot(*z.T) > HARD_Z
-    if abs(scale - 1) > _SCALE_DRIFT:
-        offsets = [abs((recoil * z)[hard].sum() - (z * z)[hard].sum()) for recoil in (ours, theirs)]
-        if hard.sum() < _LEAST or offsets[0] > offsets[1]:
-            return f"it moves the jets' scale by {100 * (scale - 1):+.1f}%, which no Z recoil supports"
+    errors = (found.balanced.mean(rows.met(*each)) for each in ((NETWORK, scale), (START, 1.0)))
+    gains = {_IMBALANCE: paired.gain(*errors)}
+    compared = {_ASYMMETRY: "dijet_asymmetry"}
+    if found.embedding and found.embedding.against_chs:  # otherwise it only shows stability
+        compared |= {"embedded recoil": "embedded_recoil", "embedded jets' pT": "embedded_jet_pt"}
+    gains |= {what: paired.gain(samples[NETWORK][key], samples[START][key]) for what, key in compared.items()}
+    gains = {what: gain for what, gain in gains.items() if math.isfinite(gain.value)}
+    if not gains:
+        return f"{len(rows.z)} of the held-out events are Z(μμ) or dijets, and {MIN_EVENTS} are needed to show a gain"
+    for what, gain in gains.items():
+        if gain.value < -_WORSE * gain.error:
+            return f"it gains {_said(what, gain)}, which is a loss"
+    gains.pop(_ASYMMETRY, None)
+    return _shortfall(gains) or _drift(found, scale, max(gain.value for gain in gains.values()))
+
+
+def _scale(found: Comparison) -> float:
+    """The network's over the start's, in the recoil of a Z and in dijets; failing those, in embedded jets."""
+    rows = found.imbalance
+    ours, start = (
+        parallel_and_perpendicular(rows.hadronic_met[name], rows.z)[0].sum() + rows.jet_pt[name].sum()
+        for name in (NETWORK, START)
+    )
+    if not found.balanced.enough and found.embedding:
+        ours, start = (found.embedding.outcomes[name].response.sum() for name in (NETWORK, START))
+    return float(ours / start) if min(ours, start) > 0 else 1.0
+
+
+def _drift(found: Comparison, scale: float, gain: float) -> str | None:
+    """A calibration can undo a change of scale, so a large gain is worth a small one. A Z may support any."""
+    offsets = [abs(found.samples[name]["z_recoil_response"][0] - 1) for name in (NETWORK, START)]
+    drift = offsets[0] - offsets[1] if np.isfinite(offsets).all() else abs(scale - 1)
+    if drift > max(_SCALE_DRIFT, gain / 3):
+        return f"it moves the jets' scale by {100 * (scale - 1):+.1f}%, which no Z recoil supports"
     return None

@@ -55,8 +55,8 @@ def test_on_collisions_with_added_pileup_the_default_beats_puppi(real):
     events, reference = embedding.embed(pu.read(real / "miniaod_2015_singlemuon.root", 0, 1200)[::2])
     weights = {name: apply(name, method, events, "") for name, method in named_methods(["gnn", "puppi"]).items()}
     found = real_events.scores(weights, events, reference, rescaled=True)
-    assert found["recoil"]["gnn"][0] < 0.95 * found["recoil"]["puppi"][0]
-    assert found["jet_pt"]["gnn"][0] < 0.9 * found["jet_pt"]["puppi"][0]
+    assert found["gnn"]["recoil"][0] < 0.95 * found["puppi"]["recoil"][0]
+    assert found["gnn"]["jet_pt"][0] < 0.9 * found["puppi"]["jet_pt"][0]
 
 
 def test_on_full_simulation_the_defaults_leading_jets_have_the_true_pt(real):

@@ -1,5 +1,4 @@
 import json
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
@@ -7,7 +6,7 @@ import awkward as ak
 import numpy as np
 import pytest
 import torch
-from samples import DATA, branches, by_hand, detected, flat, make_events, without, write, write_events
+from samples import DATA, branches, by_hand, flat, make_events, without, write, write_events
 
 import coffea_pu as pu
 from coffea_pu.columns import COLUMNS
@@ -17,11 +16,10 @@ from coffea_pu.nn.architectures import ARCHITECTURES, build
 from coffea_pu.nn.architectures.cascade import Stages
 from coffea_pu.nn.model_file import Model
 from coffea_pu.physics import balanced
-from coffea_pu.training import decays, masking, verdict
+from coffea_pu.training import decays, masking
 from coffea_pu.training.balance import negative_log_likelihood
 from coffea_pu.training.flow import Flow
 from coffea_pu.training.recipe import Recipe
-from coffea_pu.training.store import Store
 from coffea_pu.training.validation import describe
 
 train = partial(pu.train, progress=False)
@@ -73,17 +71,6 @@ def test_every_column_that_a_reader_gives_states_what_masking_does(real):
         assert pu.read(real / f"{name}.root", 0, 2).flat.further.keys() <= COLUMNS.keys()
 
 
-def test_the_store_gives_back_every_column_and_the_truth():
-    events = detected("hbb", 6, 10)
-    with closing(Store()) as store:
-        store.add(events[:2])
-        store.add(events[2:])
-        found, expected = store.get([4, 1]), events[[4, 1]]
-        np.testing.assert_equal(found.flat.columns, expected.flat.columns)
-        np.testing.assert_equal(found.flat_truth.columns, expected.flat_truth.columns)
-        np.testing.assert_equal([found.label, found.tracker_eta], [expected.label, expected.tracker_eta])
-
-
 def test_decayed_pions_look_like_the_real_photons():
     events = make_events("hbb", 60, 40)
     labelled = decays.decayed(events, RECIPE, np.random.default_rng(0))
@@ -95,12 +82,20 @@ def test_decayed_pions_look_like_the_real_photons():
     assert abs(ours.mean() - real.mean()) < abs(pions.mean() - real.mean()) / 3
 
 
-@pytest.mark.parametrize(("architecture", "balance"), [("default", True), ("slides", False)])
-def test_deleting_every_truth_branch_leaves_the_model_unchanged(dijets, tmp_path, architecture, balance):
-    bare = write(tmp_path / "bare.root", without(branches(dijets), "GenCands", "PFCands_hardFraction", "Pileup"))
-    options = {"architecture": architecture, "balance": balance, "epochs": 1}
-    for name, path, seed in [("full", dijets, 3), ("bare", bare, 3), ("other", bare, 4)]:
-        train(path, tmp_path / name, seed=seed, **options)
+@pytest.mark.parametrize(("architecture", "objectives"), [("default", ["mixing", "balance"]), ("slides", ["masking"])])
+def test_deleting_every_truth_branch_leaves_the_model_unchanged(dijets, tmp_path, architecture, objectives):
+    pool = write_events(tmp_path / "pool.root", "pileup", 300, 5)
+    bare, bare_pool = (
+        write(tmp_path / name, without(branches(path), "GenCands", "PFCands_hardFraction", "Pileup"))
+        for name, path in (("bare.root", dijets), ("bare_pool.root", pool))
+    )
+    for name, path, pileup, seed in [("full", dijets, pool, 3), ("bare", bare, bare_pool, 3), ("other", bare, pool, 4)]:
+        options = {"pileup": pileup} if "mixing" in objectives else {}
+        about = train(path, tmp_path / name, architecture=architecture, seed=seed, epochs=1, **options).about[
+            "training"
+        ]
+        assert about["recipe"]["objectives"] == objectives
+        assert (list(about["validation"])[:2], about["pretrained_on"]) == (["network", "default"], None)
     assert (tmp_path / "full").read_bytes() == (tmp_path / "bare").read_bytes() != (tmp_path / "other").read_bytes()
     with pytest.raises(pu.UserError, match=r"bare\.root: .*truth"):
         train(bare, tmp_path / "supervised", architecture=architecture, supervised=True)
@@ -135,6 +130,9 @@ def test_fine_tuning_takes_a_golden_json_and_a_selection_and_validates_without_t
     assert "The model file holds the starting weights" in describe(about)
     assert about["validation"]["network"] != about["validation"]["start"]
     assert about["validation"]["network"]["track_auc"] > about["validation"]["PUPPI"]["track_auc"]
+    assert about["validation"]["network"]["dijet_asymmetry_gain_over_start_error"] > 0
+    assert "z_recoil_response" not in about["validation"]["network"]
+    assert about["pretrained_on"] == Model.load("default").about["training"]["pretrained_on"]
     assert 0 < about["validation"]["network"]["met_width"] < 20
     assert "dijet: back to back" in describe(about)
 
@@ -152,33 +150,14 @@ def test_a_fine_tuned_network_that_is_better_is_the_one_written(dijets, tmp_path
     assert not np.array_equal(flat(gnn(EVENTS)), flat(pu.GNN(tmp_path / "untrained")(EVENTS)))
 
 
-def test_a_better_balance_counts_only_if_the_scale_holds_or_a_z_supports_its_change():
-    rng = np.random.default_rng(0)
-
-    def events(z):
-        recoil = [(100, 0, np.pi, UNLABELLED)]
-        other_side = [(100, 0, 0, LV if z else UNLABELLED)]
-        found = by_hand(*([*other_side, *recoil, (10, 3, rng.uniform(-3, 3), UNLABELLED)] for _ in range(60)))
-        roles = np.tile([balanced.Z_MUON if z else 1, 1, 1], 60)
-        return [replace(found, flat=found.flat.with_columns(**{balanced.ROLE: roles}))]
-
-    def method(jets, pileup):
-        return lambda events: ak.where(events.particles.eta < 1, jets, pileup)
-
-    assert verdict.by_balance(method(0.9, 0), method(0.9, 0.3), events(False)) is None
-    assert "gain in the imbalance" in verdict.by_balance(method(0.9, 0.3), method(0.9, 0), events(False))
-    assert "scale by +10.9%" in verdict.by_balance(method(1.0, 0), method(0.9, 0.3), events(False))
-    assert verdict.by_balance(method(0.99, 0), method(0.9, 1.0), events(True)) is None
-    # 0.8 · 0.9² · 100 GeV against 0.9 · 0.9² · 100 GeV + 10 GeV
-    assert "scale by -21.8%" in verdict.by_balance(method(0.8, 0), method(0.9, 1.0), events(True))
-
-
 def test_training_refuses_what_it_cannot_do(sample, tmp_path):
     few = write_events(tmp_path / "few.root", "hbb", 10, 5)
     (tmp_path / "flat.json").write_text('{"1": [1, 2]}')
     for options, cause in [
         ({"balance": True}, "(?s)needs at least 20.*dijet: back to back"),
         ({"balance": True, "architecture": "paper"}, "only the default architecture"),
+        ({"pileup": sample, "architecture": "paper"}, "only the default architecture"),
+        ({"pileup": sample, "supervised": True}, "without truth"),
         ({"selection": lambda nano: nano.event < 0}, "Too few events"),
         ({"validation": few}, "both training and validation"),
         ({"golden_json": tmp_path / "flat.json"}, r"flat\.json: not a golden JSON, .*\[\[first, last\]"),

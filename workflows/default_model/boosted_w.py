@@ -10,8 +10,8 @@ import numpy as np
 import coffea_pu as pu
 from coffea_pu.particles import Array
 from coffea_pu.physics import tuning
-from workflows import paired
-from workflows.markdown import table
+from coffea_pu.validation.paired import Resamples
+from workflows.markdown import compared, table
 
 _MIN_PT, _MAX_ETA, _RADIUS = 250.0, 2.0, 0.8
 
@@ -42,27 +42,24 @@ def errors(chunks: Iterable[pu.Events], methods: Mapping[str, Any]) -> dict[str,
     return {name: np.concatenate(parts) for name, parts in found.items()}
 
 
-def _mass(rows: Array, counts: Any = 1) -> float:
-    return paired.resolution(np.repeat(rows[:, 0], counts))
-
-
-def _tau21(rows: Array, counts: Any = 1) -> float:
-    return float(np.diff(np.quantile(np.repeat(rows[:, 1], counts), [0.16, 0.84]))[0] / 2)
-
-
-SCORES = {"Soft-drop mass resolution": _mass, "τ21 resolution": _tau21}
+def _scores(found: Mapping[str, Array]) -> dict[str, dict[str, Array]]:
+    """By score and method."""
+    events = Resamples.of(np.ones(len(next(iter(found.values())))))
+    return {
+        "Soft-drop mass resolution": {name: events.resolution(rows[:, 0]) for name, rows in found.items()},
+        "τ21 resolution": {name: events.width(rows[:, 1]) for name, rows in found.items()},
+    }
 
 
 def best_tuned(validation: Iterable[pu.Events]) -> dict[str, str]:
     found = errors(validation, {name: p for name, p in tuning.puppi_candidates().items() if p.forward_cut_scale == 1})
-    return {title: min(found, key=lambda name: score(found[name])) for title, score in SCORES.items()}
+    return {title: min(found, key=lambda name: samples[name][0]) for title, samples in _scores(found).items()}
 
 
 def compare(test: Iterable[pu.Events], best: Mapping[str, str], model: Any) -> str:
     found = errors(test, {name: tuning.puppi_candidates()[name] for name in best.values()} | {"default": model})
     rows = []
-    for title, score in SCORES.items():
-        samples = paired.resampled(score, found, len(found["default"]))
+    for title, samples in _scores(found).items():
         rival = samples[best[title]]
-        rows.append([title, paired.compared(rival, None, 3, True), paired.compared(samples["default"], rival, 3, True)])
+        rows.append([title, compared(rival, None, 3, True), compared(samples["default"], rival, 3, True)])
     return table([f"{len(found['default'])} boosted W bosons", "Best-tuned PUPPI", "Default"], rows)

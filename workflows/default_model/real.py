@@ -11,6 +11,7 @@ import numpy as np
 import coffea_pu as pu
 from coffea_pu.methods.calling import apply
 from coffea_pu.particles import Array
+from coffea_pu.validation.reference import Reference
 from workflows import real_events
 from workflows.markdown import table
 
@@ -20,6 +21,7 @@ LONE = {  # pT, the range of |η|, charge and pdgId
     "Loose muon, 50 GeV": (50, (0, 2.4), -1, 13),
     "Forward deposit, 150 GeV": (150, (3, 4.5), 0, 1),
 }
+_STORED = "CMS's stored PUPPI"
 _FIELDS = ("pt", "eta", "phi", "mass", "charge", "pdgId", "label", "dz")
 
 
@@ -37,10 +39,10 @@ class _Recomputed:
         return self.puppi(replace(events, flat=replace(events.flat, further=further)))
 
 
-def full_simulation(paths: Sequence[Path], methods: Mapping[str, Any]) -> str:
-    chunks, rival = [pu.read(path) for path in paths], "CMS's stored PUPPI"
+def full_simulation(paths: Sequence[Path], methods: Mapping[str, Any], rival: str = _STORED) -> str:
+    chunks = [pu.read(path) for path in paths]
     truth = pu.from_arrays(ak.with_field(ak.concatenate([events.truth for events in chunks]), pu.LV, "label"))
-    methods = {rival: pu.StoredPuppi(), "PUPPI v15, recomputed": _Recomputed(pu.Puppi()), **methods}
+    methods = {_STORED: pu.StoredPuppi(), "PUPPI v15, recomputed": _Recomputed(pu.Puppi()), **methods}
     # Each method runs on each file's own record, and the weights are then joined.
     names = ("pt", "eta", "phi", "mass", "charge", "label")
     joined = pu.from_arrays(ak.concatenate([ak.zip({name: each.particles[name] for name in names}) for each in chunks]))
@@ -48,7 +50,7 @@ def full_simulation(paths: Sequence[Path], methods: Mapping[str, Any]) -> str:
         name: map(np.concatenate, zip(*(apply(name, method, each, "") for each in chunks), strict=True))
         for name, method in methods.items()
     }
-    found = real_events.scores(weights, joined, real_events.Reference.of(truth.flat), rescaled=False)
+    found = real_events.scores(weights, joined, Reference.of(truth.flat), rescaled=False)
     return real_events.compare(", ".join(path.name for path in paths), found, rival, "MET")
 
 

@@ -53,7 +53,7 @@ class Cascade(Network):
     `features` starts with `bounded_log_pt`, `is_photon`, `is_loose` and `dz_closeness`, and may go on with any others.
     """
 
-    objectives = ("decays", "balance", "flow")
+    objectives = ("decays", "mixing", "balance", "flow")
 
     def __init__(
         self,

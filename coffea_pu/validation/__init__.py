@@ -1,0 +1,1 @@
+"""Methods compared without truth: momentum balance and embedding."""
