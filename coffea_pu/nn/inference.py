@@ -80,7 +80,7 @@ def _by_kernel(model: Model, batch: Batch, device: torch.device) -> Array:
             try:
                 parts.append(kernel(part(batch, start, stop, device)))
             except EventError as error:
-                raise EventError(str(error), start + error.event) from None
+                raise EventError(error.message, start + error.event) from None
     return np.concatenate(parts)
 
 

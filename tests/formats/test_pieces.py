@@ -99,3 +99,13 @@ def test_running_out_of_memory_names_the_file_and_the_largest_event(sample, libr
     with pytest.raises(pu.UserError, match=f"{where}: out of memory") as error:
         pu.PileupProcessor({"own": greedy}).process(chunk(sample))
     assert not isinstance(error.value, pu.InputError)  # which would be skipped
+
+
+@pytest.mark.parametrize("method", [pu.GNN(), pu.GNN("paper"), pu.Puppi()], ids=["default", "paper", "puppi"])
+def test_an_event_past_the_limit_on_pairs_is_refused_by_its_entry(tmp_path, method):
+    count = 70_000
+    neutral = np.arange(count) % 2
+    values = {"pt": 50.0, "eta": 0.5, "phi": 0.5, "mass": 0.0, "charge": 1 - neutral, "pdgId": 211, "fromPV": 3}
+    columns = {f"PFCands_{name}": ak.unflatten(np.full(count, value), [5, count - 5]) for name, value in values.items()}
+    with pytest.raises(pu.InputError, match=r"dense\.root, entry 1: the event is too dense"):
+        pu.run(write(tmp_path / "dense.root", columns), tmp_path / "out", {"own": method}, progress=False)
