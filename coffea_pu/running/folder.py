@@ -28,8 +28,10 @@ _PACKAGES = ("coffea-pu", "coffea", "awkward", "uproot", "hist", "fastjet", "num
 # What runs before or after the chunks, or only decides where they run. Any other file counts, a new one too.
 _NOT_IN_A_CHUNK = (
     *("__init__.py", "extend.py", "cli/", "plots/", "results/", "simulation/", "training/"),
-    *("physics/scores.py", "physics/tuning.py", "nn/export.py"),
-    *(f"running/{name}.py" for name in ("clusters", "executors", "health", "job", "ledger", "scan", "supervisor")),
+    *("physics/scores.py", "physics/tuning.py", "nn/export/", "validation/figures.py", "validation/report.py"),
+    *(f"running/{name}.py" for name in ("addresses", "clusters", "executors", "health", "job", "ledger", "supervisor")),
+    *(f"running/{name}.py" for name in ("scan", "store", "stream")),
+    *("formats/remote.py", "formats/servers.py"),
 )
 
 

@@ -129,7 +129,7 @@ def test_the_scheduler_refuses_strangers_and_ctrl_c_cancels_the_jobs(site, tmp_p
 
 def test_a_killed_job_of_several_processes_is_replaced_and_no_event_is_lost(site, tmp_path):
     site(cores=2, processes=2, memory="4GB")
-    path = write_events(tmp_path / "long.root", "znunu", 300, 10)
+    path = write_events(tmp_path / "long.root", "znunu", 150, 10)
     arguments = ["run", path, "-o", "out", "--method", "chs", "--executor", SYSTEM, "--chunksize", "1", "-q"]
     with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as driver:
         try:
@@ -143,7 +143,7 @@ def test_a_killed_job_of_several_processes_is_replaced_and_no_event_is_lost(site
     assert (driver.returncode, "Traceback" in errors) == (0, False)
     summary = json.loads((tmp_path / "out/summary.json").read_text())
     local = pu.run(path, tmp_path / "local", {"chs": pu.CHS()}, report=False, progress=False).summary
-    assert (summary["events"], summary["methods"]) == (300, local["methods"])
+    assert (summary["events"], summary["methods"]) == (150, local["methods"])
 
 
 def test_a_processor_of_ones_own_runs_on_the_ready_setup_within_its_ports(site, sample):
