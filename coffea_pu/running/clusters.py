@@ -172,6 +172,7 @@ def connect(
                 dashboard_address=None,
                 scheduler_kwargs={"dashboard_address": _LOOPBACK},
                 env=dict(environment),
+                scheduler_sync_interval=60,
                 silence_logs=logging.CRITICAL,
             )
             target = stack.enter_context(local)

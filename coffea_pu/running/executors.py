@@ -27,7 +27,7 @@ WATCH_SECONDS = 5.0
 SILENT_SECONDS = 45.0
 """The longest that a job waits without saying what for."""
 
-_DASK_BUNDLE, _BUNDLE_SECONDS = 16, 20.0  # dask takes the driver several ms for a call
+_DASK_BUNDLE, _BUNDLE_SECONDS = 32, 30.0  # dask takes the driver several ms for a call
 _DEATHS = 2  # calls in a row that kill every worker that they are tried on
 _KEPT = "Finished work is kept: run the same command again to do the rest"
 _LOST = "A worker died on {}, perhaps killed for its memory or its time limit. Each worker needs 2 GB."

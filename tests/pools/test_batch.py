@@ -55,6 +55,8 @@ def site(tmp_path, monkeypatch):
         own = config["jobqueue"][SYSTEM]
         own["scheduler-options"] = own.get("scheduler-options", {}) | {"host": "127.0.0.1"}
         own["worker-extra-args"] = [*own.get("worker-extra-args", []), "--host", "127.0.0.1"]
+        # HTCondor gives each job an empty home, where it would compile the kernels anew.
+        own["job-script-prologue"] = [*own.get("job-script-prologue", []), f"export HOME={Path.home()}"]
         own |= {"log-directory": str(tmp_path / "logs")} | settings
         (tmp_path / "site.yaml").write_text(yaml.safe_dump(config))
         monkeypatch.setenv("DASK_CONFIG", str(tmp_path / "site.yaml"))
@@ -97,6 +99,8 @@ def test_the_scheduler_refuses_strangers_and_ctrl_c_cancels_the_jobs(site, tmp_p
         "3",
         "--chunksize",
         "1",
+        "--method",
+        "chs",
         "-q",
     ]
     as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background shell ignores Ctrl-C

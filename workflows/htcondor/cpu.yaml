@@ -10,6 +10,8 @@ jobqueue:
     # Software: workers run the driver's Python, by its path, which suits an environment on a shared disk or CVMFS.
     # With no shared disk, name a container that has the same version of coffea-pu: set `python` and the image below.
     # python: python3
+    # A job compiles its kernels, for half a minute, unless the jobs share a folder for them:
+    # job-script-prologue: [export NUMBA_CACHE_DIR=/path/on/a/shared/disk]
     job-extra-directives:
       batch_name: coffea-pu
       # container_image: /cvmfs/path/to/image
