@@ -13,6 +13,9 @@ _CPU = f"{binding.get_host_cpu_name()} {binding.get_host_cpu_features().flatten(
 _SHARED = b"".join(Path(__file__).with_name(name).read_bytes() for name in ("simd.py", "tiles.py"))
 _TAG = zlib.crc32(_CPU + _SHARED)
 
+inlined = numba.njit(forceinline=True, error_model="numpy")
+"""For a part of a kernel, which is compiled and cached within it."""
+
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, and keep the result on disk where there is a place for it."""

@@ -8,10 +8,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from coffea_pu.jit import inlined
 
 LANES = 16
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
@@ -25,7 +26,6 @@ class Lanes(types.Type):
 
 _LANES = Lanes()
 register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
-inlined = numba.njit(forceinline=True, error_model="numpy")
 
 
 def _as_lanes(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coffea_pu import simd
-from coffea_pu.jit import kernel
+from coffea_pu.jit import inlined, kernel
 from coffea_pu.neighbours import SLACK, Array, too_dense
 from coffea_pu.simd import LANES
 
@@ -39,14 +39,14 @@ class Nearby(NamedTuple):
     too_dense: bool
 
 
-@simd.inlined
+@inlined
 def delta_phi(a: Any, b: Any) -> Any:
     """|Δφ|, in lanes."""
     difference = simd.absolute(a - b)
     return simd.minimum(difference, 2 * math.pi - difference)
 
 
-@simd.inlined
+@inlined
 def _cell(eta: Any) -> Any:
     """Cells are 1/12 wide, but the outermost reach to infinity."""
     place = eta * np.float32(12) + np.float32(_CELLS / 2)

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from coffea_pu import simd, tiles
 from coffea_pu.errors import EventError
-from coffea_pu.jit import kernel
+from coffea_pu.jit import inlined, kernel
 from coffea_pu.labels import LV, PU, UNLABELLED
 from coffea_pu.neighbours import Array
 from coffea_pu.nn.architectures.cascade import Cascade
@@ -305,7 +305,7 @@ def _add_linear(total: Array, layer: Array, x: Array, columns: int, least: float
                 )
 
 
-@simd.inlined
+@inlined
 def _products(weight: Array, count: int, x: Array, at: int) -> Any:
     """Σ_k weight[k, c] x[k, at:at + 16] for eight c, which is as many sums as keep the multipliers busy."""
     a = b = c = d = e = f = g = h = simd.full(0)
@@ -350,22 +350,22 @@ def _log1p(x: Array, columns: int) -> None:
             store(x, (row, at), simd.log(load(x, (row, at)) + 1))
 
 
-@simd.inlined
+@inlined
 def _ring(eta: Any) -> Any:
     return np.uint32(min(np.float32(_RINGS - 1), abs(eta + eta)))
 
 
-@simd.inlined
+@inlined
 def _fade(x: Any) -> Any:
     rest = simd.maximum(1 - x, 0.0)
     return rest * rest
 
 
-@simd.inlined
+@inlined
 def _sigmoid(x: Any) -> Any:
     return 1 / (1 + simd.exp(0 - x))
 
 
-@simd.inlined
+@inlined
 def _ramp(x: Any, edges: tuple[float, ...]) -> Any:
     return simd.minimum(simd.maximum((x - edges[0]) / (edges[1] - edges[0]), 0.0), 1.0)

@@ -1,4 +1,6 @@
-"""Two operations on edges that torch does in several passes over memory, with a numba kernel each for CPU inference."""
+"""The sums over edges of the paper's layer. Two steps take torch several passes, so CPU inference has numba's."""
+
+import math
 
 import numpy as np
 import torch
@@ -6,12 +8,28 @@ from torch import Tensor
 
 from coffea_pu.jit import kernel
 from coffea_pu.neighbours import Array
-from coffea_pu.nn.graph import Graph, run_sums
+from coffea_pu.nn.graph import Graph, run_sums, segment_sum
 from coffea_pu.nn.native import Native
 
 
 class EdgeKernels(Native):
     trainable = False
+
+    def forward(
+        self, nodes: Tensor, of_source: Tensor, of_target: Tensor, w_phi: Tensor, w_r: Tensor, graph: Graph
+    ) -> tuple[Tensor, Tensor]:
+        """For each target, Σ g · nodes[source] and Σ g ΔR, where g = σ(of_source + of_target + w_r ΔR).
+
+        The last but one column of `nodes` is φ, of which `of_source` holds `w_phi` times. On an edge that crosses
+        φ = ±π, the source's φ is turned by 2π to lie beside the target's.
+        """
+        seam = graph.seam.long()
+        crossing = graph.target.index_select(0, seam).long()
+        turn = (2 * math.pi) * nodes.index_select(0, graph.targets.index_select(0, crossing))[:, -2].sign()
+        gate = self.linear(of_source, of_target, w_r, graph).scatter_add_(0, seam, turn * w_phi).sigmoid_()
+        sums = segment_sum(nodes, graph.offsets, graph.source, gate)
+        sums[:, -2].scatter_add_(0, crossing, turn * gate.index_select(0, seam))
+        return sums, self.distance(gate, graph)
 
     def linear(self, of_source: Tensor, of_target: Tensor, slope: Tensor, graph: Graph) -> Tensor:
         """For each edge, its source's term plus its target's term plus `slope` · ΔR."""

@@ -43,20 +43,6 @@ class Graph(NamedTuple):
     seam: Tensor
 
 
-def head(graph: Graph, count: int) -> Graph:
-    """The edges of the first `count` targets."""
-    edges = graph.offsets.select(0, count)
-    source, target, delta_r = [_first(values, edges) for values in [graph.source, graph.target, graph.delta_r]]
-    seam = _first(graph.seam, (graph.seam < edges).sum())
-    return Graph(
-        graph.targets.narrow(0, 0, count), graph.offsets.narrow(0, 0, count + 1), source, target, delta_r, seam
-    )
-
-
-def _first(values: Tensor, count: Tensor) -> Tensor:
-    return values.narrow(0, 0, count.item())  # type: ignore[arg-type]
-
-
 def offsets_of(counts: Tensor) -> Tensor:
     """Where runs of these lengths start, and where the last one ends."""
     return torch.cat([counts.new_zeros(1), counts]).cumsum(0, dtype=counts.dtype)

@@ -28,9 +28,12 @@ class RadialSums(Native):
             return _native(table, inverse_reach, graph.offsets, graph.source, graph.delta_r)
         table = table.contiguous()
         x = (graph.delta_r * inverse_reach.index_select(0, graph.source)).square()
-        near, middle, far = [(1 - scale * x).clamp(min=0).square() for scale in [16.0, 4.0, 1.0]]
-        kernels = [far / (1 + 1600 * x), near, middle, far]
-        return torch.cat([segment_sum(table, graph.offsets, graph.source, weights) for weights in kernels], 1)
+        return torch.cat([segment_sum(table, graph.offsets, graph.source, each) for each in radial_kernels(x)], 1)
+
+
+def radial_kernels(x: Tensor) -> list[Tensor]:
+    near, middle, far = [rest * rest for rest in [(1 - 16 * x).relu(), (1 - 4 * x).relu(), (1 - x).relu()]]
+    return [far / (1 + 1600 * x), near, middle, far]
 
 
 @torch.jit.ignore

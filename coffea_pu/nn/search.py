@@ -38,6 +38,18 @@ class Search(Native):
         counts = checked(counts, pairs > self.max_pairs, self.too_dense)
         return compare(eta, phi, tier, self.radii, targets, members, starts, counts)
 
+    def head(self, graph: Graph, count: int) -> Graph:
+        """The edges of the first `count` targets."""
+        edges = int(graph.offsets[count])
+        return Graph(
+            graph.targets[:count],
+            graph.offsets[: count + 1],
+            graph.source[:edges],
+            graph.target[:edges],
+            graph.delta_r[:edges],
+            graph.seam[: int(torch.searchsorted(graph.seam, edges))],
+        )
+
 
 @torch.jit.ignore
 def _by_numba(
@@ -52,9 +64,13 @@ def phi_rows(radius: float) -> int:
     return min(int(2 * math.pi / (radius * neighbours.SLACK)), 64)
 
 
-def _column(eta: Tensor) -> Tensor:
+def eta_cell(eta: Tensor) -> Tensor:
     """One of 128 cells in η, of which the outermost reach to infinity."""
     return (eta * 12 + 64).clamp(0, 127).long()
+
+
+def occupancy(cell: Tensor, cells: int) -> Tensor:
+    return cell.new_zeros(cells).scatter_add(0, cell, torch.ones_like(cell))
 
 
 def candidates(
@@ -72,18 +88,18 @@ def candidates(
     members = torch.nonzero(tier >= 0).squeeze(1)
     member_tier, member_turn = tier.index_select(0, members), turn.index_select(0, members)
     target_eta, target_turn, target_origin = [values.index_select(0, targets) for values in [eta, turn, origin]]
-    cell = (origin + _column(eta)).index_select(0, members)
+    cell = (origin + eta_cell(eta)).index_select(0, members)
     lowest, highest = [], []
     for number, strips in enumerate(rows):
         before, reach = sum(rows[:number]), radii[number] + 1e-4
         cell = cell + ((member_turn * strips).clamp(max=strips - 1).long() + before) * 128 * (member_tier == number)
         home = (target_turn * strips).clamp(max=strips - 1).long()
-        low, high = target_origin + _column(target_eta - reach), target_origin + _column(target_eta + reach) + 1
+        low, high = target_origin + eta_cell(target_eta - reach), target_origin + eta_cell(target_eta + reach) + 1
         for step in [strips - 1, 0, 1]:
             strip = ((home + step) % strips + before) * 128
             lowest.append(strip + low)
             highest.append(strip + high)
-    first = offsets_of(cell.new_zeros(events * sum(rows) * 128).scatter_add(0, cell, torch.ones_like(cell)))
+    first = offsets_of(occupancy(cell, events * sum(rows) * 128))
     starts, stops = [torch.stack([first.index_select(0, end) for end in ends], 1) for ends in [lowest, highest]]
     return members.index_select(0, torch.sort(cell, stable=True)[1]), starts, stops - starts
 

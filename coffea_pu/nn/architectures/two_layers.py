@@ -1,13 +1,12 @@
 """The networks of arXiv:2203.15823 and of its slides: two rounds of messages on a radius graph, then a perceptron."""
 
-import math
 import warnings
 
 import torch
 from torch import Tensor, nn
 
 from coffea_pu.nn.edge_kernels import EdgeKernels
-from coffea_pu.nn.graph import Batch, Graph, head, run_sums, segment_sum
+from coffea_pu.nn.graph import Batch, Graph, run_sums, segment_sum
 from coffea_pu.nn.network import Network, perceptron
 
 
@@ -38,20 +37,13 @@ class GatedLayer(nn.Module):
         nodes = torch.cat([h, torch.stack([batch.eta, batch.phi, live], 1)], 1)
         targets = nodes.index_select(0, graph.targets)
         h_v, h_g = targets[:, :width], h_g.index_select(0, batch.event.index_select(0, graph.targets))
-        seam = graph.seam.long()
-        crossing = graph.target.index_select(0, seam).long()
-        turn = (2 * math.pi) * targets[:, -2].index_select(0, crossing).sign()
 
         w_u, w_v, w_place, w_r, w_g = self.edge_gate.weight[0].split([width, width, 2, 1, width])
         of_source = nodes[:, :-1] @ torch.cat([w_u, w_place])
         of_target = targets @ torch.cat([w_v, -w_place, self.edge_gate.bias]) + h_g @ w_g
-        gate = self.edges.linear(of_source, of_target, w_r, graph).scatter_add_(0, seam, turn * w_place[1]).sigmoid_()
-
-        sums = segment_sum(nodes, graph.offsets, graph.source, gate)
+        sums, delta_r = self.edges(nodes, of_source, of_target, w_place[1], w_r, graph)
         total = sums[:, -1]
-        d_eta = sums[:, -3] - total * targets[:, -3]
-        d_phi = (sums[:, -2] - total * targets[:, -2]).scatter_add_(0, crossing, turn * gate.index_select(0, seam))
-        geometry = torch.stack([d_eta, d_phi, self.edges.distance(gate, graph)], 1)
+        geometry = torch.stack([sums[:, -3] - total * targets[:, -3], sums[:, -2] - total * targets[:, -2], delta_r], 1)
         total = total.unsqueeze(1)
         m_v = torch.cat([sums[:, :width], total * h_v, geometry, total * h_g], 1)
         if self.mean:
@@ -100,4 +92,4 @@ class TwoLayers(Network):
         h = self.first(torch.stack(self.features(batch), 1), batch, graph)
         # Back to the particles' order. A slot without pT has no edge and no share in h_g.
         h = h.new_zeros(batch.pt.shape[0], h.shape[1]).index_put_([graph.targets.long()], h)
-        return self.decide(self.second(h, batch, head(graph, queries.shape[0]))).squeeze(1)
+        return self.decide(self.second(h, batch, self.search.head(graph, queries.shape[0]))).squeeze(1)

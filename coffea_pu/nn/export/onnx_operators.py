@@ -33,6 +33,13 @@ def index_select(values: Any, dim: int, index: Any) -> Any:
     return op.GatherElements(values, index) if len(values.shape) == 1 else op.Gather(values, index, axis=dim)
 
 
+def matmul(left: Any, right: Any) -> Any:
+    """ONNX Runtime multiplies by a vector thirty times as slowly as by a matrix of one column."""
+    if len(right.shape) == 1:
+        return op.Squeeze(op.MatMul(left, op.Unsqueeze(right, [1])), [-1])
+    return op.MatMul(left, right)
+
+
 def sort(keys: Any, stable: bool = False, dim: int = -1, descending: bool = False) -> Any:
     """`TopK` is stable."""
     return op.TopK(keys, op.Gather(op.Shape(keys), [dim]), axis=dim, largest=descending)
@@ -88,6 +95,8 @@ _ATEN = torch.ops.aten
 TRANSLATIONS: dict[Any, Any] = {
     torch.ops.coffea_pu.checked.default: checked,
     _ATEN.index_select.default: index_select,
+    _ATEN.mv.default: matmul,
+    _ATEN.matmul.default: matmul,
     _ATEN.sort.stable: sort,
     _ATEN.repeat_interleave.Tensor: repeat_interleave,
     _ATEN.segment_reduce.default: segment_reduce,

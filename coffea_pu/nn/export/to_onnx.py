@@ -17,6 +17,7 @@ from coffea_pu.errors import UserError
 from coffea_pu.neighbours import Array
 from coffea_pu.nn.export.onnx_operators import MESSAGE, OPSET, TRANSLATIONS
 from coffea_pu.nn.export.standalone import Standalone
+from coffea_pu.nn.export.tiled import use_tiles
 from coffea_pu.nn.model_file import Model
 
 _PER_EVENT = ("counts", "tracker_eta")
@@ -27,6 +28,7 @@ class ByName(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.standalone = Standalone(model)
+        use_tiles(self.standalone.network)
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:
         columns = dict(inputs)
