@@ -1,16 +1,18 @@
 """Anti-kt jets of rescaled particles."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import awkward as ak
-import fastjet
 import numpy as np
 
 from coffea_pu.errors import UserError
 from coffea_pu.particles import Array, Particles, momenta
+from coffea_pu.physics.antikt import anti_kt
 
 DEFAULT_RADIUS = 0.7
-_MIN_PT = 1e-6  # fastjet is a thousand times slower on four-vectors that are zero, or nearly
+_MIN_PT = 1e-6
+_COMPONENTS = ("px", "py", "pz", "E")
 
 
 class Jets(NamedTuple):
@@ -65,45 +67,55 @@ class Clustering:
         scaled_pt = flat.pt if weights is None else flat.pt * weights
         self._kept = kept = np.flatnonzero(scaled_pt > _MIN_PT)
         scale = np.float64(1) if weights is None else weights[kept].astype(np.float64)
-        px, py = (component[kept] * scale for component in flat.transverse)
-        pz = scaled_pt[kept].astype(np.float64) * np.sinh(flat.eta[kept])
+        px, py, pz, energy = self._vectors = np.empty((4, len(kept)))
+        px[:], py[:] = (component[kept] * scale for component in flat.transverse)
+        pz[:] = scaled_pt[kept].astype(np.float64) * np.sinh(flat.eta[kept])
         mass = np.maximum(flat.mass[kept], 0) * scale  # rounding leaves some files with negative masses
-        energy = np.sqrt(px * px + py * py + pz * pz + mass * mass)
+        np.sqrt(px * px + py * py + pz * pz + mass * mass, out=energy)
         self._offsets = np.searchsorted(kept, flat.offsets)
-        self.inputs = momenta({"px": px, "py": py, "pz": pz, "E": energy}, self._offsets)
+
+    @cached_property
+    def inputs(self) -> ak.Array:
+        return _momenta(self._vectors, self._offsets)
 
     def jets(self, radius: float, min_pt: float = 0.0) -> Jets:
-        return _anti_kt(self.inputs, radius, min_pt)[0]
+        return _sorted_jets(self._offsets, self._vectors, radius, min_pt)[0]
 
     def with_constituents(self, radius: float, min_pt: float) -> tuple[Jets, Constituents]:
-        found, index, sizes = clustered(self.inputs, radius, min_pt)
-        index = index + np.repeat(self._offsets[found.event], sizes)
-        columns = {name: ak.flatten(self.inputs[name]).to_numpy()[index] for name in self.inputs.fields}
-        vectors = momenta(columns, np.concatenate([[0], np.cumsum(sizes)]))
+        found, index, sizes = _with_members(self._offsets, self._vectors, radius, min_pt)
+        vectors = _momenta(self._vectors.take(index, axis=1), np.concatenate([[0], np.cumsum(sizes)]))
         return found, Constituents(vectors, ak.unflatten(self._kept[index], sizes))
 
 
 def clustered(inputs: ak.Array, radius: float, min_pt: float) -> tuple[Jets, Array, Array]:
     """The jets; their constituents' places in each event's `inputs`, jet after jet; and how many each jet has."""
-    found, sequence, order = _anti_kt(inputs, radius, min_pt)
-    if sequence is None or not len(order):
-        return found, np.empty(0, np.int64), np.empty(0, np.int64)
-    members = ak.flatten(sequence.constituent_index(min_pt))[order]
-    return found, ak.flatten(members).to_numpy(), ak.num(members).to_numpy()
+    offsets = np.concatenate([[0], np.cumsum(ak.num(inputs).to_numpy())])
+    vectors = np.array([ak.flatten(inputs[name]).to_numpy() for name in _COMPONENTS], np.float64)
+    found, index, sizes = _with_members(offsets, vectors, radius, min_pt)
+    return found, index - np.repeat(offsets[found.event], sizes), sizes
 
 
-def _anti_kt(inputs: ak.Array, radius: float, min_pt: float) -> tuple[Jets, fastjet.ClusterSequence | None, Array]:
+def _momenta(vectors: Array, offsets: Array) -> ak.Array:
+    return momenta(dict(zip(_COMPONENTS, vectors, strict=True)), offsets)
+
+
+def _with_members(offsets: Array, vectors: Array, radius: float, min_pt: float) -> tuple[Jets, Array, Array]:
+    found, order, jet = _sorted_jets(offsets, vectors, radius, min_pt)
+    place = np.full(len(jet), -1)
+    place[order] = np.arange(len(order))
+    members = np.flatnonzero(place[jet] >= 0)
+    owner = place[jet[members]]
+    return found, members[np.argsort(owner, kind="stable")], np.bincount(owner, minlength=len(order))
+
+
+def _sorted_jets(offsets: Array, vectors: Array, radius: float, min_pt: float) -> tuple[Jets, Array, Array]:
+    """The jets from `min_pt` on; their numbers as they were found; and that number for each particle's jet."""
     check_radius(radius)
-    sequence, counts = None, np.zeros(len(inputs), np.int64)
-    px = py = pz = energy = np.empty(0)
-    if len(inputs.layout.content):
-        sequence = fastjet.ClusterSequence(inputs, fastjet.JetDefinition(fastjet.antikt_algorithm, radius))
-        layout = sequence.inclusive_jets(min_pt).layout
-        counts = np.diff(layout.offsets.data)
-        px, py, pz, energy = (layout.content.content(name).data for name in ("px", "py", "pz", "E"))
-    event, pt = np.repeat(np.arange(len(counts)), counts), np.hypot(px, py)
-    order = np.argsort(event - np.arctan(pt) / 2)  # by event, then by falling pT
+    bounds, found, jet = anti_kt(offsets, vectors, radius)
+    event, pt = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds)), np.sqrt(found[0] ** 2 + found[1] ** 2)
+    order = np.flatnonzero(pt >= min_pt)
+    order = order[np.argsort(event[order] - np.arctan(pt[order]) / 2)]  # by event, then by falling pT
+    (px, py, pz, energy), event, pt = found[:, order], event[order], pt[order]
     mass = np.sqrt(np.maximum(energy * energy - pt * pt - pz * pz, 0))
-    columns = (pt, np.arcsinh(pz / np.maximum(pt, 1e-30)), np.arctan2(py, px), mass)
-    offsets = np.concatenate([[0], np.cumsum(counts)])
-    return Jets(offsets, event, *(column[order] for column in columns)), sequence, order
+    columns = (pt, np.arcsinh(pz / pt), np.arctan2(py, px), mass)
+    return Jets(np.searchsorted(event, np.arange(len(bounds))), event, *columns), order, jet
