@@ -11,7 +11,8 @@ import torch
 from coffea_pu.nn import inference
 from coffea_pu.nn.architectures import ARCHITECTURES, build
 from coffea_pu.nn.model_file import Model
-from workflows.benchmarks.gpu import overlaid
+from coffea_pu.nn.native import place
+from workflows.benchmarks.gpu import loss_of, overlaid
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
 BARE = """
@@ -26,7 +27,7 @@ main()
 class Anywhere(unittest.TestCase):
     def test_the_gpu_benchmark_needs_no_coffea_or_awkward(self):
         printed = subprocess.check_output([sys.executable, "-c", BARE], cwd=Path(__file__).parents[2], text=True)
-        assert printed.count("events/s") == 5
+        assert printed.count("events/s") == 7
 
 
 @unittest.skipUnless(torch.cuda.is_available(), "needs a GPU")
@@ -39,6 +40,16 @@ class OnGpu(unittest.TestCase):
             np.testing.assert_allclose(
                 inference.predict(model, batch, GPU), inference.predict(model, batch, CPU), atol=1e-4
             )
+
+    def test_training_gets_the_cpus_gradients(self):
+        for name in ("default", "paper"):
+            gradients = []
+            for device in (CPU, GPU):
+                network = Model.load(name).network()
+                place(network, device, training=True)
+                loss_of(network, inference.part(overlaid(4, 80), 0, 4, device)).backward()
+                gradients.append(torch.cat([parameter.grad.flatten().cpu() for parameter in network.parameters()]))
+            torch.testing.assert_close(*gradients, atol=2e-3 * float(gradients[0].abs().max()), rtol=0)
 
     def test_a_batch_beyond_the_memory_is_split(self):
         batch, model = overlaid(200, 80), Model.load("paper")

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import awkward as ak
 import fastjet
+import numpy as np
 import torch
 from coffea import processor
 from coffea.nanoevents import BaseSchema
@@ -13,12 +15,20 @@ from coffea.nanoevents import BaseSchema
 import coffea_pu as pu
 from coffea_pu.methods.names import named_methods
 from coffea_pu.nn.model_file import Model
-from workflows.benchmarks import plain_pyg
-from workflows.benchmarks.inputs import COLLISIONS, Inputs
+from coffea_pu.particles import Array
+from coffea_pu.physics.jets import Clustering
+from workflows.benchmarks import plain_cascade, plain_pyg
+from workflows.benchmarks.inputs import COLLISIONS, DELPHES, Inputs
 from workflows.benchmarks.timing import best_of
 from workflows.markdown import table
 
-_PYG_EVENTS = 20
+_EVENTS, _PYG_EVENTS = 200, 10
+_PLAIN = ("plain PyG", "plain twin")
+_RATIOS = {
+    "PyG / GNN()": ("plain PyG", "GNN()"),
+    "PyG / paper": ("plain PyG", 'GNN("paper")'),
+    "twin / GNN()": ("plain twin", "GNN()"),
+}
 
 
 def unit(events: pu.Events) -> Callable[[], Any]:
@@ -28,7 +38,7 @@ def unit(events: pu.Events) -> Callable[[], Any]:
     return lambda: fastjet.ClusterSequence(raw, fastjet.JetDefinition(fastjet.antikt_algorithm, 0.7)).inclusive_jets()
 
 
-def _fresh(method: Any, events: pu.Events, rounds: int) -> Callable[[], Any]:
+def fresh(method: Any, events: pu.Events, rounds: int) -> Callable[[], Any]:
     """A call on a new copy of the events each time, so that nothing is remembered from the last."""
     copies = [events[:] for _ in range(rounds)]
     return lambda: method(copies.pop())
@@ -40,27 +50,33 @@ def per_event(events: pu.Events, with_pyg: bool = True, rounds: int = 3) -> dict
     methods |= named_methods(["puppi", "softkiller", "subtraction"])
     for method in methods.values():
         method(events[:2])  # compiles
-    rivals = {"fastjet": unit(events)} | {name: _fresh(method, events, rounds) for name, method in methods.items()}
+    rivals = {"fastjet": unit(events), "own anti-kt": partial(Clustering(events.flat).jets, 0.7)}
+    rivals |= {name: fresh(method, events, rounds) for name, method in methods.items()}
     plain, singles = plain_pyg.PlainNetwork(), [events[number] for number in range(min(_PYG_EVENTS, len(events)))]
     plain.load_state_dict(Model.load("paper").network().state_dict())
     if with_pyg:
-        arrays = [
-            [column[one.flat.pt > 0] for column in (one.flat.pt, one.flat.eta, one.flat.phi, one.label)]
-            for one in singles
-        ]
-        rivals["plain PyG"] = lambda: [plain_pyg.weigh_event(plain, *event) for event in arrays]
+        model, live = Model.load("default"), [_live_columns(one) for one in singles]
+        twin = torch.inference_mode()(
+            partial(plain_cascade.weigh_event, model.network().state_dict(), model.architecture)
+        )
+        core = [[one[name] for name in ("pt", "eta", "phi", "label")] for one in live]
+        rivals["plain PyG"] = lambda: [plain_pyg.weigh_event(plain, *one) for one in core]
+        rivals["plain twin"] = lambda: list(map(twin, live))
     seconds = best_of(rivals, rounds)
-    return {
-        name: 1000 * value / (len(singles) if name == "plain PyG" else len(events)) for name, value in seconds.items()
-    }
+    return {name: 1000 * value / len(singles if name in _PLAIN else events) for name, value in seconds.items()}
+
+
+def _live_columns(event: pu.Events) -> dict[str, Array]:
+    columns = {"dz": np.full_like(event.flat.pt, np.nan), "label": event.label} | event.flat.columns
+    return {name: values[event.flat.pt > 0] for name, values in columns.items()}
 
 
 def methods(inputs: Inputs) -> Iterator[str]:
     torch.set_num_threads(1)
-    cases = {f"Pileup {pileup}": pu.read(inputs.simulated(pileup, 500)) for pileup in (20, 80, 140, 200)}
+    cases = {f"Pileup {pileup}": pu.read(inputs.simulated(pileup, 500), 0, _EVENTS) for pileup in (20, 80, 140, 200)}
     cases["Pileup 80, 10 events"] = cases["Pileup 80"][:10]
-    cases["Pileup 80, top pairs"] = pu.read(inputs.simulated(80, 500, "ttbar"))
-    cases |= {name: pu.read(path, 0, 500) for name, path in inputs.others().items()}
+    cases["Pileup 80, top pairs"] = pu.read(inputs.simulated(80, 500, "ttbar"), 0, _EVENTS)
+    cases |= {name: pu.read(path, 0, _EVENTS) for name, path in inputs.others().items()}
     times = {name: per_event(events) for name, events in cases.items()}
     for name, events in {"Pileup 800, 10 events": pu.read(inputs.simulated(800, 10))}.items():
         cases[name], times[name] = events, per_event(events, with_pyg=False)
@@ -68,28 +84,34 @@ def methods(inputs: Inputs) -> Iterator[str]:
     rows = []
     for name, ms in times.items():
         cells = [f"{ms[column]:.3g}" if column in ms else "not run" for column in columns]
-        speedups = [f"{ms['plain PyG'] / ms[gnn]:.1f}x" if "plain PyG" in ms else "–" for gnn in columns[1:3]]
+        speedups = [f"{ms[slow] / ms[fast]:.0f}x" if slow in ms else "–" for slow, fast in _RATIOS.values()]
         rows.append([name, f"{cases[name].flat.counts.mean():,.0f}", *cells, *speedups])
-    yield table(["ms an event", "Particles", *columns, "PyG / GNN()", "PyG / paper"], rows)
+    yield table(["ms an event", "Particles", *columns, *_RATIOS], rows)
+
+
+def default_methods() -> dict[str, Any]:
+    return {"gnn": pu.GNN(device="cpu"), "puppi": pu.Puppi()}
+
+
+def under_the_runner(name: str, files: list[Path]) -> Callable[[], Any]:
+    """The whole job: reading, the network and PUPPI, jets for both and for the truth, MET and the histograms."""
+    schema, options = (pu.MiniAODSchema, pu.MiniAODSchema.iteritems_options) if name == COLLISIONS else (BaseSchema, {})
+    run = processor.Runner(processor.IterativeExecutor(status=False), schema=schema)
+    job, fileset = pu.PileupProcessor(default_methods()), {"": list(map(str, files))}
+    return partial(run, fileset, job, treename="Delphes" if name == DELPHES else "Events", iteritems_options=options)
 
 
 def runner(inputs: Inputs) -> Iterator[str]:
-    """The whole job: reading, the network and PUPPI, jets for both and for the truth, MET and the histograms."""
-    job, rows = pu.PileupProcessor({"gnn": pu.GNN(device="cpu"), "puppi": pu.Puppi()}), []
     cases = {
         f"Pileup {pileup}, {count:,} events": inputs.simulated(pileup, count)
-        for pileup, count in [(80, 10), (20, 500), (80, 10_000), (200, 500)]
+        for pileup, count in [(80, 10), (20, 500), (80, 500), (80, 10_000), (200, 500)]
     }
-    for name, path in (cases | inputs.others()).items():
-        tree = "Delphes" if name.startswith("Delphes") else "Events"
-        schema, options = (
-            (pu.MiniAODSchema, pu.MiniAODSchema.iteritems_options) if name == COLLISIONS else (BaseSchema, {})
-        )
-        run = processor.Runner(processor.IterativeExecutor(status=False), schema=schema, chunksize=500)
-        call = partial(run, {"": [str(path)]}, job, treename=tree, iteritems_options=options)
-        events = pu.read(path, 0, 500)
-        count = call()["cutflow"][""]["all"] if "10,000" not in name else 10_000
-        seconds = best_of({"job": call, "unit": unit(events)}, 2)
+    rows = []
+    if inputs.data is not None:
+        cases["CMS PFNano, 10 events"] = inputs.others()["CMS PFNano"]
+    for name, path in cases.items():
+        call, events = under_the_runner(name, [path]), pu.read(path, 0, _EVENTS)
+        count, seconds = call()["cutflow"][""]["all"], best_of({"job": call, "unit": unit(events)}, 2)
         per_event, one = seconds["job"] / count, seconds["unit"] / len(events)
         rows.append([name, f"{1000 * per_event:.2f}", f"{1000 * one:.2f}", f"{per_event / one:.2f}"])
     yield table(["Under the Runner", "ms an event", "One unit, ms", "Units"], rows)

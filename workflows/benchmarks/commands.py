@@ -64,6 +64,12 @@ def scaling(inputs: Inputs) -> Iterator[str]:
         for count, workers in [(1, 2), (10, 2), (1, 1), (10, 1)]
     }
     yield _table("`run`, pileup 20", usages)
+    two_few, two, one_few, one = (usage.seconds for usage in usages.values())
+    rows = [
+        ["From 10,000 to 100,000 events", f"{(one - one_few) / (two - two_few):.2f}"],
+        ["Over all 100,000, with start-up and report", f"{one / two:.2f}"],
+    ]
+    yield table(["Two workers over one", "Events a second, ratio"], rows)
 
 
 def training(inputs: Inputs) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Reading Delphes beside uproot, and PUPPI beside Delphes' own C++ module."""
 
 import tempfile
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import uproot
 
 import coffea_pu as pu
-from workflows.benchmarks.inputs import Inputs
+from workflows.benchmarks.inputs import DELPHES, Inputs
 from workflows.benchmarks.timing import best_of
 from workflows.markdown import table
 
@@ -46,7 +47,7 @@ _MODULE = "\n".join(
 def delphes(inputs: Inputs) -> Iterator[str]:
     if inputs.delphes is None:
         return
-    program, path = inputs.delphes, inputs.others()["Delphes, pileup 60"]
+    program, path = inputs.delphes, inputs.others()[DELPHES]
 
     def generate(copies: int) -> None:
         """Delphes times no single module, so its run is timed with several copies of it and with none."""
@@ -67,6 +68,7 @@ def delphes(inputs: Inputs) -> Iterator[str]:
             "without": partial(generate, 0),
         },
         2,
+        time.perf_counter,  # Delphes is another process
     )
     ours, theirs = seconds["puppi"] / len(events), (seconds["with"] - seconds["without"]) / _EVENTS / _COPIES
     pairs = {"Reading, against uproot": (seconds["read"] / len(events), seconds["uproot"] / len(events))}

@@ -1,9 +1,11 @@
-"""The networks on a GPU, beside batched plain PyG: python -m workflows.benchmarks.gpu
+"""The GPU tests, then training and inference beside batched plain PyG: python -m workflows.benchmarks.gpu
 
 Needs only torch, numba, numpy, safetensors and torch-geometric. With `--device cpu` it only checks that it runs.
 """
 
 import argparse
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +19,7 @@ from coffea_pu.labels import UNLABELLED
 from coffea_pu.nn import devices, graph, inference
 from coffea_pu.nn.model_file import Model
 from coffea_pu.nn.native import place
+from coffea_pu.nn.network import Network
 from coffea_pu.nn.search import Search
 from workflows.benchmarks import plain_pyg
 
@@ -62,6 +65,23 @@ def batched_pyg(network: plain_pyg.PlainNetwork, events: graph.Batch, device: to
         ).sigmoid().cpu()
 
 
+def loss_of(network: Network, batch: graph.Batch) -> torch.Tensor:
+    """A stand-in with a gradient for every parameter: the package's objectives need awkward."""
+    queries = torch.nonzero(batch.label == UNLABELLED).squeeze(1).int()
+    return torch.nn.functional.binary_cross_entropy_with_logits(network(batch, queries), batch.pt[queries].tanh())
+
+
+def training_steps(model: Model, events: graph.Batch, device: torch.device, size: int) -> None:
+    network = model.network()
+    place(network, device, training=True)
+    optimiser = torch.optim.Adam(network.parameters(), 1e-5)
+    for start in range(0, len(events.tracker_eta), size):
+        optimiser.zero_grad()
+        loss_of(network, inference.part(events, start, min(start + size, len(events.tracker_eta)), device)).backward()
+        optimiser.step()
+    next(network.parameters()).cpu()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda")
@@ -69,6 +89,9 @@ def main() -> None:
     parser.add_argument("--pileup", type=float, default=80)
     settings = parser.parse_args()
     device, events = devices.find_device(settings.device), overlaid(settings.events, settings.pileup)
+    if device.type == "cuda":
+        tests = [sys.executable, "-m", "unittest", "tests.nn.test_gpu.OnGpu"]
+        subprocess.run(tests, cwd=Path(__file__).parents[2], check=True)
     plain = plain_pyg.PlainNetwork().to(device)
 
     def report(name: str, call: Callable[..., Any], *arguments: Any) -> None:
@@ -81,6 +104,7 @@ def main() -> None:
 
     print(f"{devices.describe(device)}, pileup {settings.pileup:g}, graph building and transfers included")
     for name in ("default", "paper"):
+        report(f"{name}, training steps of 32", training_steps, Model.load(name), events, device, 32)
         report(name, inference.predict, Model.load(name), events, device)
     for size in (16, 64, 256):
         report(f"plain PyG, batches of {size}", batched_pyg, plain, events, device, size)

@@ -12,7 +12,7 @@ from workflows.collisions import Cache
 from workflows.delphes.simulate import Delphes
 
 _COLLISIONS, _POOL = 500, 4000
-COLLISIONS = "CMS collisions, MiniAOD"
+COLLISIONS, DELPHES = "CMS collisions, MiniAOD", "Delphes, pileup 60"
 _REAL = {COLLISIONS: "miniaod_2015_singlemuon.root", "CMS PFNano": "pfnano.root"}
 
 
@@ -47,7 +47,5 @@ class Inputs:
         """Detector-level input, as far as it is at hand."""
         found = {} if self.data is None else {name: self.data / file for name, file in _REAL.items()}
         if self.delphes is not None:
-            [found["Delphes, pileup 60"]] = self.delphes.sample(
-                self.folder, "znunu", 500, 60, self.delphes_pool(), "benchmark"
-            )
+            [found[DELPHES]] = self.delphes.sample(self.folder, "znunu", 500, 60, self.delphes_pool(), "benchmark")
         return found

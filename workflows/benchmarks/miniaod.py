@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 import uproot
 
@@ -13,23 +14,27 @@ from workflows.benchmarks.timing import COMMAND, best_of, measure
 from workflows.markdown import table
 
 
-def miniaod(inputs: Inputs) -> Iterator[str]:
-    if inputs.data is None:
-        return
-    path, is_needed = inputs.others()[COLLISIONS], pu.MiniAODSchema.iteritems_options["filter_branch"]
-
-    def with_uproot() -> None:
-        tree = uproot.open(path)["Events"]
-        for branch in tree.values(filter_branch=is_needed):  # one by one, which is faster than `tree.arrays`
+def with_uproot(path: Path) -> None:
+    """Open the file, and read the particles' and the vertices' branches that the package reads."""
+    with uproot.open(path) as file:
+        for branch in file["Events"].values(**pu.MiniAODSchema.iteritems_options):  # faster than `tree.arrays`
             if branch.name.startswith((CANDIDATES, VERTICES)):
                 branch.array()
 
-    seconds, events = best_of({"read": partial(pu.read, path), "uproot": with_uproot}, 4), len(pu.read(path))
+
+def miniaod(inputs: Inputs) -> Iterator[str]:
+    if inputs.data is None:
+        return
+    path = inputs.others()[COLLISIONS]
+    seconds, events = (
+        best_of({"read": partial(pu.read, path), "uproot": partial(with_uproot, path)}),
+        len(pu.read(path)),
+    )
     cells = [
         *(f"{1000 * value / events:.3g}" for value in seconds.values()),
         f"{seconds['read'] / seconds['uproot']:.2f}",
     ]
-    yield table(["ms an event", "pu.read", "uproot, the same branches", "Ratio"], [[COLLISIONS, *cells]])
+    yield table(["Reading, ms an event", "pu.read", "uproot, the same branches", "Ratio"], [[COLLISIONS, *cells]])
 
     rows, copy = [], shutil.copyfile(path, inputs.folder / path.name)
     for count in (1, 10):

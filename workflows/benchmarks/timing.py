@@ -1,6 +1,7 @@
 """How the benchmarks take a time, and a peak of memory."""
 
 import contextlib
+import gc
 import subprocess
 import sys
 import time
@@ -12,14 +13,18 @@ import psutil
 COMMAND = [sys.executable, "-m", "coffea_pu.cli"]
 
 
-def best_of(rivals: Mapping[str, Callable[[], Any]], rounds: int = 3) -> dict[str, float]:
+def best_of(
+    rivals: Mapping[str, Callable[[], Any]], rounds: int = 3, clock: Callable[[], float] = time.process_time
+) -> dict[str, float]:
     """The least seconds of each. They take turns, so that a slow spell of the machine hits all alike."""
     best = dict.fromkeys(rivals, float("inf"))
     for _ in range(rounds):
         for name, call in rivals.items():
-            start = time.perf_counter()
+            if best[name] > 0.5:  # so that no long call pays for another's garbage; a short one is spared the wait
+                gc.collect()
+            start = clock()
             call()
-            best[name] = min(best[name], time.perf_counter() - start)
+            best[name] = min(best[name], clock() - start)
     return best
 
 
