@@ -7,14 +7,18 @@ from typing import Any
 
 import numba
 from llvmlite import binding
+from numba.extending import register_jitable
 
 _CPU = f"{binding.get_host_cpu_name()} {binding.get_host_cpu_features().flatten()}".encode()
 # numba notices a change only in a kernel's own file, and these are compiled into kernels of other files.
 _SHARED = b"".join(Path(__file__).with_name(name).read_bytes() for name in ("simd.py", "tiles.py"))
 _TAG = zlib.crc32(_CPU + _SHARED)
 
-inlined = numba.njit(forceinline=True, error_model="numpy")
-"""For a part of a kernel, which is compiled and cached within it."""
+inner: Any = register_jitable(error_model="numpy", forceinline=False)
+"""For a part of a kernel. It is cached within that kernel, and compiles faster than one that Python can call."""
+
+inlined: Any = register_jitable(error_model="numpy", forceinline=True)
+"""The same, for a part of a loop's body."""
 
 
 def kernel(function: Callable[..., Any]) -> Any:

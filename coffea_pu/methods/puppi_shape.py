@@ -8,7 +8,7 @@ from scipy.special import erfinv
 
 from coffea_pu import simd, tiles
 from coffea_pu.errors import EventError
-from coffea_pu.jit import kernel
+from coffea_pu.jit import inner, kernel
 from coffea_pu.particles import Array, Particles
 from coffea_pu.simd import LANES, load, store
 
@@ -85,7 +85,7 @@ def _add_up(
     return -1
 
 
-@kernel
+@inner
 def _in_cones(
     slots: Array,
     near: tiles.Nearby,
@@ -158,7 +158,7 @@ def _moments(values: Array, is_pileup: Array, offsets: Array) -> tuple[Array, Ar
     return medians, rms, share
 
 
-@kernel
+@inner
 def _select(values: Array, place: int) -> float:
     """`sorted(values)[place]`, by quickselect without the branches that make `np.partition` slow on short arrays."""
     count, left, lower = len(values), values.copy(), values.copy()

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from coffea_pu import simd, tiles
 from coffea_pu.errors import EventError
-from coffea_pu.jit import inlined, kernel
+from coffea_pu.jit import inlined, inner, kernel
 from coffea_pu.labels import LV, PU, UNLABELLED
 from coffea_pu.neighbours import Array
 from coffea_pu.nn.architectures.cascade import Cascade
@@ -150,7 +150,7 @@ def _weigh(
     return result[:done], -1
 
 
-@kernel
+@inner
 def _deeper(
     net: Parameters, x: Array, rings: Array, z: Array, gate: Array, pt: Array, eta: Array, phi: Array, passed: Array
 ) -> bool:
@@ -191,7 +191,7 @@ def _deeper(
     return True
 
 
-@kernel
+@inner
 def _describe(
     pts: Array, eta: Array, label: Array, features: Array, start: int
 ) -> tuple[Array, Array, Array, Array, Array]:
@@ -222,7 +222,7 @@ def _describe(
     return table, sums, tiles.where(masks[0]), tiles.where(masks[1]), tiles.where(masks[2])
 
 
-@kernel
+@inner
 def _rings(net: Parameters, moments: Array) -> Array:
     """One column a ring."""
     narrow, wide = net.widths
@@ -241,7 +241,7 @@ def _rings(net: Parameters, moments: Array) -> Array:
     return output
 
 
-@kernel
+@inner
 def _of_ring(rings: Array, eta: Array, slots: Array) -> Array:
     """The column of each slot's ring."""
     result, ring = _zeros(len(rings), len(slots), 0), np.empty(len(slots), np.float32)
@@ -253,7 +253,7 @@ def _of_ring(rings: Array, eta: Array, slots: Array) -> Array:
     return result
 
 
-@kernel
+@inner
 def _add_radial_sums(
     sums: Array, table: Array, eta: Array, phi: Array, slots: Array, near: tiles.Nearby, reach: float
 ) -> None:
@@ -289,7 +289,7 @@ def _add_radial_sums(
                 store(sums, index, load(sums, index) + products[channel])
 
 
-@kernel
+@inner
 def _add_linear(total: Array, layer: Array, x: Array, columns: int, least: float) -> None:
     """total ← max(total + W x + b, least)."""
     inputs = layer.shape[1] - 1
@@ -316,7 +316,7 @@ def _products(weight: Array, count: int, x: Array, at: int) -> Any:
     return a, b, c, d, e, f, g, h
 
 
-@kernel
+@inner
 def _zeros(rows: int, columns: int, unpadded: int) -> Array:
     """Rows start an odd number of whole cache lines apart, so that a column does not crowd one set of the cache.
 
@@ -328,13 +328,13 @@ def _zeros(rows: int, columns: int, unpadded: int) -> Array:
     return memory[skipped : skipped + rows * columns].reshape(rows, columns)
 
 
-@kernel
+@inner
 def _gather(to: Array, values: Array, index: Array) -> None:
     for k in range(len(index)):
         to[k] = values[index[k]]
 
 
-@kernel
+@inner
 def _move(total: Array, term: Array) -> None:
     """Add `term` to `total`, and leave it zero."""
     for row in range(len(term)):
@@ -343,7 +343,7 @@ def _move(total: Array, term: Array) -> None:
             store(term, (row, at), simd.full(0))
 
 
-@kernel
+@inner
 def _log1p(x: Array, columns: int) -> None:
     for row in range(len(x)):
         for at in range(0, columns, LANES):

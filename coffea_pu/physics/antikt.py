@@ -48,7 +48,7 @@ class Slots(NamedTuple):
 def anti_kt(offsets: Array, vectors: Array, radius: float) -> tuple[Array, Array, Array]:
     """From rows of px, py, pz and E with pT > 0: the jets' offsets by event, their rows, and each particle's jet."""
     px, py, pz, energy = vectors
-    rapidity, phi = _rapidity.py_func(px, py, pz, energy), np.arctan2(py, px)  # numpy's are vectorised
+    rapidity, phi = _rapidity(px, py, pz, energy), np.arctan2(py, px)  # numpy's are vectorised
     jet_offsets, jets, jet = _cluster(offsets, vectors, rapidity, phi, Grid.of(radius))
     return jet_offsets, jets[: jet_offsets[-1]].T, jet
 

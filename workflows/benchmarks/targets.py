@@ -36,7 +36,7 @@ def _command(function: Callable[..., Any], files: list[Path], **options: Any) ->
 
 def _column(name: str, files: list[Path]) -> list[float | None]:
     events = pu.read(files[0])
-    jobs = {
+    jobs: dict[str, Any] = {
         "Runner": under_the_runner(name, files),
         "run": partial(_command, pu.run, files, report=False),
         "weights": partial(_command, pu.write_weights, files),
