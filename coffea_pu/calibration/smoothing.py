@@ -13,6 +13,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 from scipy.optimize import brentq
 
+from coffea_pu.calibration.measurements import ETA
 from coffea_pu.particles import Array
 
 _STEPS = 12
@@ -30,14 +31,18 @@ def _matern(a: Array, b: Array, length: float) -> Array:
 
 
 def _covariance(a: Points, b: Points) -> Array:
-    """A detector's effects fade as 1/√pT, so that is the coordinate, and the finer structure shrinks with it."""
+    """A detector's effects fade as 1/√pT, so that is the coordinate, and the finer structure shrinks with it.
+
+    Beyond a tracker the response varies more. The numbers are from cross-validation on Delphes' CMS card.
+    """
     soft_a, soft_b = np.sqrt(30 / a.pt), np.sqrt(30 / b.pt)
-    bins = np.arange(max(a.eta_bin.max(), b.eta_bin.max()) + 1)
-    broad, fine = (_matern(bins, bins, length)[a.eta_bin][:, b.eta_bin] for length in (6.0, 1.5))
+    bins, region = np.arange(len(ETA) - 1), np.interp(ETA[:-1], [2.15, 2.65], [0.7, 2.5])
+    by_bin = (np.outer(region, region) * _matern(bins, bins, length) for length in (6.0, 1.5))
+    broad, fine = (each[a.eta_bin][:, b.eta_bin] for each in by_bin)
     size = np.outer(0.25 + soft_a, 0.25 + soft_b)
     pileup = _matern(np.sqrt(a.rho), np.sqrt(b.rho), 8.0)
     shape = 0.1**2 * broad + size * (0.04**2 * fine + pileup * (0.05**2 * broad + 0.02**2 * fine))
-    return 0.5**2 + _matern(soft_a, soft_b, 1.0) * (0.1**2 + shape)
+    return 0.5**2 + _matern(soft_a, soft_b, 0.6) * (0.1**2 + shape)
 
 
 @dataclass(frozen=True)
