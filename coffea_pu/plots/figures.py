@@ -119,6 +119,7 @@ def tail(
         ax.set(xlim=(0, edges[-1]), yscale="log", ylim=(0.5 / max(*map(scores.entries, filled), 1), 1.2))
     artists = steps(ax, curves)
     finish(ax, variable.label, "Share of events above", 0.25)
+    ax.set_yticks([tick for tick in ax.get_yticks() if ax.get_ylim()[0] <= tick <= 1])
     ratios(ax, ratio, curves)
     return artists
 

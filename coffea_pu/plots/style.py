@@ -16,15 +16,15 @@ _PALETTE = (
     "#3f90da",
     "#ffa90e",
     "#bd1f01",
-    "#717581",
     "#832db6",
-    "#92dadd",
     "#a96b59",
+    "#92dadd",
     "#b9ac70",
     "#e76300",
     "#94a4a2",
+    "#717581",
 )
-_FIXED = {"gnn": _PALETTE[2], "puppi": _PALETTE[0], "chs": _PALETTE[1], "stored": _PALETTE[4]}
+_FIXED = {"gnn": _PALETTE[2], "puppi": _PALETTE[0], "chs": _PALETTE[1], "stored": _PALETTE[3], "tuned puppi": "#00897b"}
 _REFERENCES = {
     "truth": "black",
     "all particles": "black",

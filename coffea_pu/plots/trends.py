@@ -16,6 +16,7 @@ from coffea_pu.plots.style import axes, style
 
 REGIONS = {"central": slice(0, FORWARD_ETA * 1j, sum), "forward": slice(FORWARD_ETA * 1j, None, sum)}
 HARD = slice(COUNTED_PT * 1j, None, sum)
+_WIDEST = 3.0
 _Score = Callable[[hist.Hist], Sequence[float]]
 
 
@@ -35,6 +36,12 @@ def _trend(
         if logarithmic:
             log_x(ax)
     return curves, artists
+
+
+def _resolution(response: hist.Hist) -> scores.Value:
+    """Where about half of the jets are lost, the median may be 0, and a width relative to it means nothing."""
+    found = scores.bias_and_resolution(response)[1]
+    return found if found.error < found.value < _WIDEST else scores.UNKNOWN
 
 
 @style()
@@ -63,7 +70,7 @@ def resolution(
         >>> artists = pu.plots.resolution(output["met_response_vs_vertices"])
     """
     ax, found = axes(ax), parts(histogram, reference, methods, dataset, radius)
-    curves, artists = _trend(ax, found, histogram.axes[-2], lambda part: scores.bias_and_resolution(part)[1])
+    curves, artists = _trend(ax, found, histogram.axes[-2], _resolution)
     finish(ax, histogram.axes[-2].label, histogram.axes[-1].label.partition(",")[0] + " resolution", 0.35)
     ratios(ax, ratio, curves)
     return artists
@@ -182,7 +189,7 @@ def every_jet(
         artists.append(ax.errorbar(x, median, [median - low, np.nan_to_num(high - median, nan=9)], **look))
     ax.axhline(1, color="grey", linewidth=0.8, linestyle=":")
     ax.set_ylim(0, min(max(ax.get_ylim()[1], 1.2), 3))
-    if against == "pt" and ax.get_xlim()[0] > 0:
+    if against == "pt" and any(len(each.lines[0].get_xdata()) for each in artists):
         log_x(ax)
     label = histogram.axes[against].label + ("" if against == "pt" else ", above 30 GeV")
     finish(ax, label, "Response: median and 68%", 0.35)

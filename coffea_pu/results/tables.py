@@ -27,7 +27,6 @@ ROWS = {
     "forward_efficiency": "Forward jets: efficiency",
     "forward_fakes": "Forward jets: fakes per event",
     "met_median": "Median MET [GeV]",
-    "met_99th_percentile": "99th percentile of MET [GeV]",
     "jet_pt_median": "Median leading jet pT [GeV]",
     "jet_msoftdrop_median": "Median soft-drop mass [GeV]",
     "jet_tau21_median": "Median τ21",

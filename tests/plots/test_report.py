@@ -85,6 +85,15 @@ def test_trends_tails_and_ratios_are_those_of_the_jets_themselves(ax):
     assert (ax.get_yscale(), panel.get_ylabel()) == ("log", "/ puppi")
 
 
+def test_a_bin_in_which_half_the_jets_are_lost_gives_no_resolution(output, ax):
+    histogram = output["jet_every"][{"eta": sum}].copy().reset()
+    response = np.random.default_rng(0).normal(1, 0.1, 200)
+    histogram.fill("events", "gnn", "0.7", 25, response * (np.arange(200) % 2), weight=1)
+    histogram.fill("events", "gnn", "0.7", 70, response, weight=1)
+    [points] = pu.plots.resolution(histogram, ax)
+    assert list(points.lines[0].get_ydata()) == [pytest.approx(0.1, abs=0.02)]
+
+
 def test_ten_events_give_no_resolution(sample, ax):
     output = pu.PileupProcessor({"gnn": pu.GNN(), "puppi": pu.Puppi()}).fill(pu.read(sample, 0, 10))
     assert "met_bias" in pu.Results(output).scores()["gnn"]
