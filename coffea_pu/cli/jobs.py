@@ -9,14 +9,8 @@ import click
 import coffea_pu as pu
 from coffea_pu.cli import options
 
-METHODS = ("gnn", "puppi", "stored", "chs", "softkiller", "subtraction")
 _SHOWN_SKIPS = 10
 _RADIUS = "[default: that of the calibration, or 0.7]"
-
-
-def _method_option(*default: str, help: str = "Repeat for several.") -> Any:
-    choice = click.Choice(METHODS, case_sensitive=False)
-    return click.option("--method", "names", type=choice, multiple=True, default=default, help=help)
 
 
 def _methods(names: tuple[str, ...], model: tuple[str, ...], device: str) -> dict[str, Any]:
@@ -72,7 +66,7 @@ def demo(output: Path, progress: bool) -> None:
 @click.command()
 @options.files
 @options.output("The folder for the results. A rerun does only what is missing.")
-@_method_option("gnn", "puppi", "chs")
+@options.method("gnn", "puppi", "chs")
 @click.option("--radius", "radii", type=float, multiple=True, help=f"The anti-kt radius; repeat for several. {_RADIUS}")
 @options.calibration
 @options.substructure
@@ -104,7 +98,7 @@ def run(
 @click.command()
 @options.files
 @options.output("The folder for the files, one for each input.")
-@_method_option("gnn", "puppi")
+@options.method("gnn", "puppi")
 @click.option("--format", type=click.Choice(["root", "parquet"]), default="root")
 @click.option("--radius", type=float, help=f"The anti-kt radius. {_RADIUS}")
 @options.calibration
@@ -134,9 +128,9 @@ def weights(
 @click.command()
 @options.files
 @options.output("The correctionlib file: .json or .json.gz.")
-@_method_option("gnn", help="The method whose jets are calibrated.")
+@options.method("gnn", help="The method whose jets are calibrated.")
 @options.one_radius
-@click.option("--data", multiple=True, metavar="FILES", help="Files that count as data even if they have truth.")
+@click.option("--data", multiple=True, metavar="FILES", help="Counts as data even with truth; repeat, or quote a glob.")
 @options.selection
 @options.overwrite
 @options.job

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import coffea_pu as pu
-from coffea_pu.cli import jobs, options
+from coffea_pu.cli import options
 
 Names = tuple[str, ...]
 _pileup = click.option(
@@ -53,7 +53,7 @@ def train(files: Names, output: Path, pileup: Names, validation: Names, **rest: 
 @click.command()
 @options.files
 @options.output("The folder for the report.")
-@jobs._method_option("gnn", "puppi")
+@options.method("gnn", "puppi")
 @options.models
 @_pileup
 @_reading

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+METHODS = ("gnn", "puppi", "stored", "chs", "softkiller", "subtraction")
+
 
 def together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def apply(function: Any) -> Any:
@@ -20,6 +22,11 @@ def output(help: str, **more: Any) -> Callable[[Any], Any]:
     return click.option(
         "-o", "--output", type=click.Path(path_type=Path), required="default" not in more, help=help, **more
     )
+
+
+def method(*default: str, help: str = "Repeat for several.") -> Callable[[Any], Any]:
+    choice = click.Choice(METHODS, case_sensitive=False)
+    return click.option("--method", "names", type=choice, multiple=True, default=default, help=help)
 
 
 def _expression(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
