@@ -151,7 +151,9 @@ def gains(
 ) -> dict[str, Value]:
     """One method's gains in resolution over another, as far as these histograms give them."""
     found: dict[str, Value] = {}
-    both = (pick(hists["met"], each, dataset) for each in (method, rival))
+    both = [pick(hists["met"], each, dataset) for each in (method, rival)]
+    if both[0] is None or not _enough(both[0], least):
+        return found
     if not math.isclose(*(0 if met is None else met.sum(flow=True).variance for met in both), rel_tol=1e-9):
         return found  # they saw different events
     for name in (name for name in PAIRED if f"{name}_groups" in hists):
@@ -234,14 +236,14 @@ def of_method(
     radius: str | None = None,
     least: int = MIN_RESOLUTION_ENTRIES,
 ) -> dict[str, Value]:
-    """Every score that these histograms give for one method. A resolution needs `least` entries."""
+    """Every score that these histograms give for one method. A resolution needs `least` entries and events."""
     picked = {
         name: pick(histogram, method, dataset, radius)
         for name, histogram in hists.items()
         if isinstance(histogram, hist.Hist) and "_vs_" not in name and not name.endswith("_groups")
     }
     filled = {name: histogram for name, histogram in picked.items() if histogram is not None}
-    found = {}
+    found, enough_events = {}, "met" in filled and _enough(filled["met"], least)
     if "roc" in filled:
         found["auc"] = auc(filled["roc"])
     for name in ("met", "jet_pt", "jet_mass"):
@@ -267,5 +269,5 @@ def of_method(
         if "jet_every" in filled:
             bias, resolution = bias_and_resolution(filled["jet_every"][30j::sum, eta, :], least)
             found[f"{region}_jets_bias"] = bias
-            found[f"{region}_jets_resolution"] = resolution if bias.value > -0.9 else UNKNOWN
+            found[f"{region}_jets_resolution"] = resolution if bias.value > -0.9 and enough_events else UNKNOWN
     return {name: score for name, score in found.items() if math.isfinite(score.value)}

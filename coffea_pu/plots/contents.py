@@ -12,6 +12,7 @@ from coffea_pu.plots import figures, particles, trends
 
 SECTIONS = MET, JETS, FORWARD, SUBSTRUCTURE, PARTICLES = ("MET", "Jets", "Forward jets", "Substructure", "Particles")
 _MAPPED_METHODS = 2  # the weight distributions take two lines a method
+_RATIO_ENTRIES = 40
 _CENTRAL, _FORWARD = (rf"$|\eta|$ {sign} {FORWARD_ETA}" for sign in "<>")
 _LEADING, _HARD = "leading jet", "true $p_T$ > 30 GeV"
 
@@ -48,7 +49,8 @@ class _Contents:
         histogram, reference = self._output.get(name), self._output["reference"].get(name)
         if filled := self.filled(histogram):
             several = len(filled) + len(self.filled(reference)) > 1
-            yield Drawing(section, name + suffix, self._draw(function, histogram, reference=reference), several)
+            ratio = several and max(map(scores.entries, filled)) >= _RATIO_ENTRIES
+            yield Drawing(section, name + suffix, self._draw(function, histogram, reference=reference), ratio)
 
     def shape(self, section: str, name: str, selection: str, histogram: hist.Hist | None = None) -> Iterator[Drawing]:
         histogram, reference = self._output.get(name, histogram), self._output["reference"].get(name)
@@ -62,23 +64,22 @@ class _Contents:
         selection: str,
         function: Callable[..., Any],
         histogram: hist.Hist | None,
-        least: int = 1,
         **options: Any,
     ) -> Iterator[Drawing]:
-        """If a method has enough entries in at least `least` bins."""
+        """If a method has enough entries in several bins."""
         filled = self.filled(histogram)
         full = (
             sum(scores.entries(part[number, :]) >= scores.MIN_RESOLUTION_ENTRIES for number in range(part.axes[0].size))
             for part in filled
         )
-        if max(full, default=0) >= least:
+        if max(full, default=0) > 1:
             ratio = function is trends.resolution and len(filled) > 1
             yield Drawing(section, name, self._draw(function, histogram, **options), ratio, selection)
 
     def resolution(self, section: str, name: str, selection: str) -> Iterator[Drawing]:
         histogram, reference = self._output.get(name), self._output["reference"].get(name)
         name = name.replace("response", "resolution")
-        yield from self.trend(section, name, selection, trends.resolution, histogram, 2, reference=reference)
+        yield from self.trend(section, name, selection, trends.resolution, histogram, reference=reference)
 
     def matching(self, section: str, region: str, selection: str) -> Iterator[Drawing]:
         for name in ("jet_efficiency", "jet_purity"):

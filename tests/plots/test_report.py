@@ -94,10 +94,10 @@ def test_a_bin_in_which_half_the_jets_are_lost_gives_no_resolution(output, ax):
     assert list(points.lines[0].get_ydata()) == [pytest.approx(0.1, abs=0.02)]
 
 
-def test_ten_events_give_no_resolution(sample, ax):
-    output = pu.PileupProcessor({"gnn": pu.GNN(), "puppi": pu.Puppi()}).fill(pu.read(sample, 0, 10))
+def test_under_twenty_events_give_no_resolution(ax):
+    output = pu.PileupProcessor({"gnn": pu.GNN(), "puppi": pu.Puppi()}).fill(make_events("znunu", 18, 5))
     assert "met_bias" in pu.Results(output).scores()["gnn"]
-    assert not re.search("MET resolution|Jet pT resolution|gain", str(pu.Results(output)))
+    assert not re.search("resolution", str(pu.Results(output)))
     assert [each.get_label() for each in pu.plots.response(output["met_response"], ax)] == ["gnn", "puppi"]
 
 
