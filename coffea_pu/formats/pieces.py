@@ -1,6 +1,5 @@
 """Cutting a range of entries, or a large chunk of NanoEvents, into pieces that fit in memory."""
 
-import gc
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
@@ -12,6 +11,7 @@ from coffea.nanoevents.util import key_to_tuple, tuple_to_key
 
 from coffea_pu import formats
 from coffea_pu.formats.branches import NanoColumns, TreeColumns
+from coffea_pu.formats.garbage import collected
 from coffea_pu.particles import MAX_PARTICLES, Array
 
 PARTICLES = 1_800_000
@@ -49,10 +49,10 @@ def pieces(nano: ak.Array) -> Iterator[ak.Array]:
     elif span is not None and (index := _index(nano, *span)) is not None:
         for start, stop in pairwise(cuts):
             if len(chosen := index[(index >= start) & (index < stop)] - start):
-                piece = _placed(_remade(nano, span[0] + start, span[0] + stop), span[0] + start)
-                yield piece if len(chosen) == stop - start else piece[chosen]
-                del piece
-                gc.collect()  # NanoEvents hold their arrays in reference cycles
+                with collected():
+                    piece = _placed(_remade(nano, span[0] + start, span[0] + stop), span[0] + start)
+                    yield piece if len(chosen) == stop - start else piece[chosen]
+                    del piece
     else:
         for start, stop in pairwise(edges(formats.sizes(columns), np.empty(0, np.int64), PARTICLES)):
             yield _placed(nano[start:stop], None if columns.entries is None else columns.entries[start])

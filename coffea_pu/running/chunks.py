@@ -1,6 +1,5 @@
 """A file cut into chunks, and one chunk as NanoEvents. These functions run on the workers."""
 
-import gc
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from coffea_pu import formats
 from coffea_pu.errors import InputError, within_memory
 from coffea_pu.formats.branches import TreeColumns
 from coffea_pu.formats.files import find_tree, leaves_named, reading
+from coffea_pu.formats.garbage import collected
 from coffea_pu.formats.pieces import edges
 from coffea_pu.running.fileset import Input
 from coffea_pu.running.handles import opened
@@ -22,7 +22,6 @@ from coffea_pu.running.handles import opened
 CHUNK_PARTICLES = 3_600_000
 """Particles in a chunk by default: a basket of 500 events at pileup 200, which fits a 2 GB slot."""
 
-_COLLECT_EVENTS = 100  # smaller chunks are too quick to pay for a full collection
 T = TypeVar("T")
 Span = tuple[int, int]
 
@@ -72,8 +71,6 @@ def inspect(item: Input, chunksize: int | None, particles: int = CHUNK_PARTICLES
 def process(file: File, span: Span, function: Callable[[ak.Array], T], all_branches: bool = False) -> T:
     """Call `function` on one chunk's NanoEvents, made as coffea's Runner makes them."""
     item, (start, stop) = file.input, span
-    # The last chunk's NanoEvents hold their arrays in reference cycles.
-    gc.collect(2 if stop - start >= _COLLECT_EVENTS else 1)
     place = {"filename": item.path, "treename": file.treename, "entrystart": start, "entrystop": stop}
     # Describing the 1,500 branches of a NanoAOD takes longer than reading the 20 that are needed.
     form = formats.FORMATS[file.format]
@@ -83,15 +80,18 @@ def process(file: File, span: Span, function: Callable[[ak.Array], T], all_branc
             raise InputError(f"{item.path}: the file was replaced during the job. Run again.")
         # coffea would ask every branch for its type, which is slow, and which no schema here uses.
         find_tree(directory, item.path, file.treename)[1].typenames = dict
-        with reading(item.path, "the list of branches"), warnings.catch_warnings(action="ignore"):
-            events = NanoEventsFactory.from_root(
-                directory,
-                treepath=file.treename,
-                entry_start=start,
-                entry_stop=stop,
-                mode="virtual",
-                schemaclass=form.schema,
-                metadata={**item.metadata, "dataset": item.dataset, **place},
-                iteritems_options={"filter_branch": wanted},
-            ).events()
-        return function(events)
+        with collected():
+            with reading(item.path, "the list of branches"), warnings.catch_warnings(action="ignore"):
+                events = NanoEventsFactory.from_root(
+                    directory,
+                    treepath=file.treename,
+                    entry_start=start,
+                    entry_stop=stop,
+                    mode="virtual",
+                    schemaclass=form.schema,
+                    metadata={**item.metadata, "dataset": item.dataset, **place},
+                    iteritems_options={"filter_branch": wanted},
+                ).events()
+            result = function(events)
+            del events
+    return result
