@@ -5,7 +5,9 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,9 +16,10 @@ import numpy as np
 
 import coffea_pu as pu
 from coffea_pu.formats.sample import write_sample
-from coffea_pu.running import chunks
+from coffea_pu.running import chunks, executors
+from coffea_pu.running.checkpoint import Checkpoint, Forms
 from coffea_pu.running.fileset import Input
-from coffea_pu.running.packing import pack
+from coffea_pu.running.packing import Packed, Sum, pack
 from coffea_pu.simulation.demo import bundled
 from coffea_pu.simulation.overlay import baskets, overlay
 from workflows.markdown import table
@@ -58,25 +61,47 @@ def _run(*arguments: object) -> Usage:
     return Usage(*map(float, subprocess.check_output(command, text=True).split()[-2:]))
 
 
-def scaling(counts: tuple[int, ...], executor: str, workers: int) -> str:
-    rows = []
+def per_file(counts: tuple[int, ...], executor: str, workers: int) -> Iterator[list[str]]:
     with tempfile.TemporaryDirectory() as folder:
-        for files, each in [*((count, 1) for count in counts), (counts[0], 4)]:
-            job = [_fileset(Path(folder), files), "-o", f"{folder}/out{files}x{each}", "--chunksize", _EVENTS // each]
-            first, again = (_run(*job, "--executor", executor, "-j", workers) for _ in range(2))
+        for files in counts:
+            job = [_fileset(Path(folder), files), "-o", f"{folder}/out{files}", "--executor", executor, "-j", workers]
+            first, again = _run(*job), _run(*job)
             figures = (first.seconds, 1e3 * first.seconds / files, first.gb, again.seconds)
-            rows.append([f"{files:,}", f"{files * each:,}", *(f"{figure:.2f}" for figure in figures)])
-            click.echo(rows[-1], err=True)
-    return table([f"Files, `{executor}`", "Chunks", "CPU, s", "ms a file", "GB", "Rerun's CPU, s"], rows)
+            yield [f"{files:,}", *(f"{figure:.2f}" for figure in figures)]
 
 
-def sent(paths: tuple[Path, ...]) -> Iterator[list[str]]:
+def _replay(path: Path, job: pu.PileupProcessor, file: chunks.File, span: chunks.Span) -> Packed:
+    """A worker that takes no time. The processor travels to it all the same."""
+    return Packed(path.read_bytes(), path.name, b"")
+
+
+def _per_chunk(packed: Packed, job: pu.PileupProcessor, executor: str, workers: int) -> float:
+    """The driver's ms to send for this chunk, receive it, store it and add it up, in 100 files of 20 such."""
+    files = [chunks.File(Input("", str(n)), "Events", "", b"", (), tuple(range(21)), 0) for n in range(100)]
+    tasks = [(file, span) for file in files for span in file.spans()]
+    with tempfile.TemporaryDirectory() as name, executors.start(executor, workers) as pool:
+        (forms := Forms(Path(name) / "forms")).keep(packed)
+        (path := Path(name) / packed.digest).write_bytes(packed.data)
+        task = partial(_replay, path, job)
+        list(pool.map(task, tasks[:workers]))
+        start, total = time.process_time(), Sum()
+        kept = {file: Checkpoint(Path(name) / file.input.path, file, forms) for file in files}
+        for (file, span), result in pool.map(task, tasks, small_results=True):
+            kept[file].add(span, result)
+        for checkpoint in kept.values():
+            checkpoint.close()
+            checkpoint.add_to(total)
+        return 1e3 * (time.process_time() - start) / len(tasks)
+
+
+def per_chunk(paths: tuple[Path, ...], executor: str, workers: int) -> Iterator[list[str]]:
     """Of each file's first chunk, at the default size and with the default methods."""
     job = pu.PileupProcessor({"gnn": pu.GNN(), "puppi": pu.Puppi(), "chs": pu.CHS()}, stored=True)
     for path in paths:
         file = chunks.inspect(Input("dataset", str(path)), None)
         packed = pack(chunks.process(file, (0, file.edges[1]), job.process))
-        yield [path.name, f"{file.edges[1]:,}", f"{len(packed.data) / 1e3:.1f}", f"{len(packed.form) / 1e3:.1f}"]
+        cost = _per_chunk(packed, job, executor, workers)
+        yield [path.name, f"{file.edges[1]:,}", f"{len(packed.data) / 1e3:.1f}", f"{cost:.2f}"]
 
 
 @click.command(help=__doc__)
@@ -86,9 +111,10 @@ def sent(paths: tuple[Path, ...]) -> Iterator[list[str]]:
 @click.option("-j", "--workers", default=2)
 def main(samples: tuple[Path, ...], counts: tuple[int, ...], executor: str, workers: int) -> None:
     if samples:
-        click.echo(table(["One chunk of", "Events", "kB", "Axes, kB, sent once"], sent(samples)))
+        click.echo(table(["One chunk of", "Events", "kB", "Driver, ms"], per_chunk(samples, executor, workers)))
     if any(counts):
-        click.echo(scaling(counts, executor, workers))
+        header = ["Files", "CPU, s", "ms a file", "GB", "A rerun's CPU, s"]
+        click.echo(table(header, per_file(counts, executor, workers)))
 
 
 if __name__ == "__main__":
