@@ -67,13 +67,20 @@ class Residual:
         design[:, 0] -= 1 - is_z
         unit = np.eye(_BINS + 1)
         priors = [*(np.diff(unit[:_BINS], axis=0) / _STEP), unit[-1] / _SLOPE, unit[0] * (not self._has_z) / _STEP]
-        whitened = np.vstack([design / error[:, None], priors])
-        self._covariance = np.linalg.inv(whitened.T @ whitened)
-        self._parameters = self._covariance @ design.T @ (shift / error**2)
-        chi2, freedom = (((design @ self._parameters - shift) / error) ** 2).sum(), len(rows) - len(self._measured) - 1
+
+        def solve(error: Array) -> tuple[float, float]:
+            """Fit, and give χ² and its degrees of freedom. A parameter that a prior holds takes less than one."""
+            whitened = design / error[:, None]
+            self._covariance = np.linalg.inv(whitened.T @ whitened + np.transpose(priors) @ priors)
+            self._parameters = self._covariance @ whitened.T @ (shift / error)
+            pulls = whitened @ self._parameters - shift / error
+            return pulls @ pulls, len(rows) - np.trace(whitened @ self._covariance @ whitened.T)
+
+        chi2, freedom = solve(error)
         self._quality = f"χ² = {chi2:.1f} for {len(rows)} bins"
-        if freedom > 0:  # bins that disagree widen the error, as in the Particle Data Group's averages
-            self._covariance *= max(chi2 / freedom, 1)
+        # Bins that disagree beyond χ²'s own scatter widen the errors.
+        if freedom > 1 and (excess := chi2 / (freedom + math.sqrt(2 * freedom))) > 1:
+            solve(error * math.sqrt(excess))
 
     def at(self, pt: Array) -> tuple[Array, Array]:
         """The factor on data's jets and its relative error, by bin of |η| and at each pT."""
