@@ -96,7 +96,7 @@ def _text_pages(results: Results) -> Iterator[Figure]:
                 pages.append([])
             pages[-1] += [*part, ""]
     for lines in pages:
-        figure, size = Figure(_SIZE), min(5.6, 710 / max(map(len, lines)))
+        figure, size = Figure(_SIZE), min(9, 290 / len(lines), 710 / max(map(len, lines)))
         figure.text(0.03, 0.97, "\n".join(lines), family="monospace", size=size, va="top", parse_math=False)
         yield figure
 
