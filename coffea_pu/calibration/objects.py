@@ -83,7 +83,9 @@ def jets(
 
     def scaled(factor: Array | float) -> dict[str, Any]:
         pt, mass = found.pt * factor, found.mass * factor
-        return {"pt": pt, "eta": found.eta, "phi": found.phi, "mass": mass, "rawFactor": 1 - raw.pt / pt} | columns
+        # As in NanoAOD. coffea's smearing seeds itself with pT's bits, and fails on half of all doubles.
+        single = pt.astype(np.float32)
+        return {"pt": single, "eta": found.eta, "phi": found.phi, "mass": mass, "rawFactor": 1 - raw.pt / pt} | columns
 
     return ak.unflatten(_with_variations(JET, scaled, corrected), np.diff(found.offsets))
 

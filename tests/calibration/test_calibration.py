@@ -60,7 +60,7 @@ def test_other_events_close_against_pt_eta_and_pileup(jec, fresh):
     for events in (fresh[fresh.n_vertices < 30], fresh[fresh.n_vertices >= 30]):
         pt, eta, ratio = responses(events, jec)
         for region in (pt < 80, pt > 80, eta < 2.5, eta > 2.5):
-            assert np.median(ratio[region]) == pytest.approx(1, abs=0.02)
+            assert np.median(ratio[region]) == pytest.approx(1, abs=0.5 / np.sqrt(region.sum()))
 
 
 def test_the_residual_finds_the_shift_and_reaches_only_data(jec, fresh):
@@ -107,6 +107,7 @@ def test_coffeas_factory_gives_the_same_jets_and_variations(jec, fresh):
     assert flat(theirs.pt) == pytest.approx(flat(ours.pt), rel=1e-5)
     assert flat(theirs.JES_Total.up.pt) == pytest.approx(flat(ours.JES.up.pt), rel=1e-5)
     assert "JER" in theirs.fields
+    assert flat(ours.pt).dtype == np.float32  # or its random seed may be negative
 
 
 def test_the_met_follows_its_jets_and_their_variations(jec, fresh):
