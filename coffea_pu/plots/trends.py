@@ -189,7 +189,7 @@ def every_jet(
         artists.append(ax.errorbar(x, median, [median - low, np.nan_to_num(high - median, nan=9)], **look))
     ax.axhline(1, color="grey", linewidth=0.8, linestyle=":")
     ax.set_ylim(0, min(max(ax.get_ylim()[1], 1.2), 3))
-    if against == "pt" and any(len(each.lines[0].get_xdata()) for each in artists):
+    if against == "pt" and any(np.size(each.lines[0].get_xdata()) for each in artists):
         log_x(ax)
     label = histogram.axes[against].label + ("" if against == "pt" else ", above 30 GeV")
     finish(ax, label, "Response: median and 68%", 0.35)
