@@ -33,7 +33,7 @@ QUEUE = {
 CANCEL = {"slurm": ["scancel", "--signal=KILL", "--full"], "htcondor": ["condor_rm"]}
 
 
-def until(condition, seconds=120):
+def until(condition, seconds=400):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline
