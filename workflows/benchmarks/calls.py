@@ -94,9 +94,12 @@ def default_methods() -> dict[str, Any]:
 
 
 def under_the_runner(name: str, files: list[Path]) -> Callable[[], Any]:
-    """The whole job: reading, the network and PUPPI, jets for both and for the truth, MET and the histograms."""
+    """The whole job: reading, the network and PUPPI, jets for both and for the truth, MET and the histograms.
+
+    Only the first call preprocesses the files.
+    """
     schema, options = (pu.MiniAODSchema, pu.MiniAODSchema.iteritems_options) if name == COLLISIONS else (BaseSchema, {})
-    run = processor.Runner(processor.IterativeExecutor(status=False), schema=schema)
+    run = processor.Runner(processor.IterativeExecutor(status=False), schema=schema, metadata_cache={})
     job, fileset = pu.PileupProcessor(default_methods()), {"": list(map(str, files))}
     return partial(run, fileset, job, treename="Delphes" if name == DELPHES else "Events", iteritems_options=options)
 

@@ -24,8 +24,9 @@ _ROWS = {  # with the target and the aim
     "**The whole job,** beyond that, units": ("0.9", "0.7"),
     "**The default network,** units": ("0.3", "0.2"),
     "**PUPPI,** units": ("0.12", "0.08"),
-    "**`run`** over the `Runner`": ("1.1", ""),
-    "**`weights`** over the `Runner`": ("1.1", ""),
+    "The `Runner` with its preprocessing, units": ("", ""),
+    "**`run`** over that": ("1.1", ""),
+    "**`weights`** over that": ("1.1", ""),
 }
 
 
@@ -38,6 +39,7 @@ def _column(name: str, files: list[Path]) -> list[float | None]:
     events = pu.read(files[0])
     jobs: dict[str, Any] = {
         "Runner": under_the_runner(name, files),
+        "cold Runner": lambda: under_the_runner(name, files)(),
         "run": partial(_command, pu.run, files, report=False),
         "weights": partial(_command, pu.write_weights, files),
         "uproot": partial(with_uproot, files[0]) if name == COLLISIONS else lambda: None,
@@ -52,7 +54,8 @@ def _column(name: str, files: list[Path]) -> list[float | None]:
         own if name == COLLISIONS else None,
         job - own,
         *(seconds[key] / seconds["unit"] for key in ("gnn", "puppi")),
-        *(seconds[key] / seconds["Runner"] for key in ("run", "weights")),
+        seconds["cold Runner"] / len(files) / seconds["unit"],
+        *(seconds[key] / seconds["cold Runner"] for key in ("run", "weights")),
     ]
 
 
@@ -80,4 +83,4 @@ def targets(inputs: Inputs) -> Iterator[str]:
 
 def _opened(path: Path) -> None:
     with uproot.open(path) as file:
-        file["Events"].keys()
+        _ = file["Events"].num_entries  # an RNTuple is parsed only now

@@ -88,7 +88,7 @@ class TwoLayers(Network):
         # The first layer is needed for every particle, and the second only for the queries, which therefore come first.
         live = batch.pt > 0
         others = torch.nonzero(live.index_fill(0, queries.long(), False)).squeeze(1)
-        graph = self.search(batch, live.to(torch.int8) - 1, torch.cat([queries, others.int()]))
+        graph = self.search(batch, (live.int() - 1).to(torch.int8), torch.cat([queries, others.int()]))
         h = self.first(torch.stack(self.features(batch), 1), batch, graph)
         # Back to the particles' order. A slot without pT has no edge and no share in h_g.
         h = h.new_zeros(batch.pt.shape[0], h.shape[1]).index_put_([graph.targets.long()], h)

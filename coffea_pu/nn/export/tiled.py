@@ -76,6 +76,7 @@ class TiledSearch(nn.Module):
         return self.among(batch.eta, batch.phi, batch.event, batch.tracker_eta.shape[0], tier, targets)
 
     def among(self, eta: Tensor, phi: Tensor, event: Tensor, events: int, tier: Tensor, targets: Tensor) -> TiledGraph:
+        tier = tier.int()  # older runtimes do no arithmetic on bytes
         tiers = [
             self._blocks(
                 eta, phi, event.long(), events, torch.nonzero(tier == number).squeeze(1), targets.long(), *size
