@@ -22,7 +22,7 @@ from coffea_pu.running.golden_json import GoldenJson
 from coffea_pu.running.ledger import Ledger
 
 T = TypeVar("T")
-_FILES_AT_ONCE, _LEAST_CHUNK = 20, 100
+_FILES_AT_ONCE = 20
 _GOLDEN = "golden JSON"
 
 
@@ -105,16 +105,8 @@ class Stream:
             return
         order = np.random.default_rng(0).permutation(len(inputs))
         for part in np.array_split(order, math.ceil(len(order) / _FILES_AT_ONCE)):
-            size = max(math.ceil(max_events / len(part)), _LEAST_CHUNK)
-            turns = [
-                (turn, file, span)
-                for file in ledger.open([inputs[index] for index in part], None)
-                for turn, span in enumerate(
-                    (start, min(start + size, stop))
-                    for first, stop in file.spans()
-                    for start in range(first, stop, size)
-                )
-            ]
+            files, share = ledger.open([inputs[index] for index in part], None), math.ceil(max_events / len(part))
+            turns = [(turn, file, span) for file in files for turn, span in enumerate(_growing(file, share))]
             yield [(file, span) for _, file, span in sorted(turns, key=lambda item: item[0])]
 
     def _in_order(
@@ -129,3 +121,11 @@ class Stream:
                 early[done.input, its_span] = early_result
             yield (file, span), early.pop((file.input, span))
         next(results, None)  # which closes the progress bar
+
+
+def _growing(file: File, size: int) -> Iterator[Span]:
+    """Its chunks in pieces that double from this size, since a selection may pass few events."""
+    for start, stop in file.spans():
+        while start < stop:
+            yield start, min(start + size, stop)
+            start, size = start + size, min(2 * size, file.entries)

@@ -146,7 +146,8 @@ def train(
         rival = {"start": start} if start else {"default": GNN(device=device)}
         comparison, checks = validate({"network": trained, **rival}, data)
         if start is not None and basic == "decays":
-            about["not_better"] = verdict.by_physics(comparison)
+            jet_change = verdict.jet_change(trained, start, store.whole(data.held_out, 100))
+            about["not_better"] = verdict.by_physics(comparison, jet_change)
         elif start is not None:
             about["not_better"] = verdict.by_loss(held_out_loss(), before)
     kept = start if start and about["not_better"] else trained

@@ -1,10 +1,15 @@
 """Whether a fine-tuned network is better than the one it started from, on the same held-out events."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
+from coffea_pu.events import Events
+from coffea_pu.methods.calling import Method
 from coffea_pu.particles import Array
+from coffea_pu.physics import matching
+from coffea_pu.physics.jets import DEFAULT_RADIUS, Clustering
 from coffea_pu.physics.met import parallel_and_perpendicular
 from coffea_pu.physics.scores import Value
 from coffea_pu.validation import paired
@@ -14,7 +19,13 @@ from coffea_pu.validation.paired import MIN_EVENTS, Resamples
 NETWORK, START = "network", "start"
 _BETTER, _WORSE = 2.0, 1.5  # in paired errors
 _SCALE_DRIFT = 0.02
-_IMBALANCE, _ASYMMETRY = "imbalance of Z and dijet events", "asymmetry of dijets"
+_JET_CHANGE, _LARGE_GAIN = 0.03, 0.2
+_JET_MASS = "embedded jets' mass"
+_EMBEDDED = {
+    "embedded recoil": "embedded_recoil",
+    "embedded jets' pT": "embedded_jet_pt",
+    _JET_MASS: "embedded_jet_mass",
+}
 
 
 def _said(what: str, gain: Value) -> str:
@@ -35,7 +46,7 @@ def by_loss(ours: Array, start: Array) -> str | None:
     return _shortfall({"held-out loss": paired.gain(batches.mean(ours), batches.mean(start))})
 
 
-def by_physics(found: Comparison) -> str | None:
+def by_physics(found: Comparison, jet_change: float) -> str | None:
     """Why the network is not better in balance or embedding, or None if it is.
 
     Its loss cannot tell: a network that predicts its labels better may give worse jets.
@@ -43,19 +54,39 @@ def by_physics(found: Comparison) -> str | None:
     rows, samples, scale = found.imbalance, found.samples, _scale(found)
     # At the start's scale, so that shrinking the weights gains nothing.
     errors = (found.balanced.mean(rows.met(*each)) for each in ((NETWORK, scale), (START, 1.0)))
-    gains = {_IMBALANCE: paired.gain(*errors)}
-    compared = {_ASYMMETRY: "dijet_asymmetry"}
+    gains = {"imbalance of Z and dijet events": paired.gain(*errors)}
     if found.embedding and found.embedding.against_chs:  # otherwise it only shows stability
-        compared |= {"embedded recoil": "embedded_recoil", "embedded jets' pT": "embedded_jet_pt"}
-    gains |= {what: paired.gain(samples[NETWORK][key], samples[START][key]) for what, key in compared.items()}
+        gains |= {what: paired.gain(samples[NETWORK][key], samples[START][key]) for what, key in _EMBEDDED.items()}
     gains = {what: gain for what, gain in gains.items() if math.isfinite(gain.value)}
     if not gains:
         return f"{len(rows.z)} of the held-out events are Z(μμ) or dijets, and {MIN_EVENTS} are needed to show a gain"
     for what, gain in gains.items():
         if gain.value < -_WORSE * gain.error:
             return f"it gains {_said(what, gain)}, which is a loss"
-    gains.pop(_ASYMMETRY, None)
-    return _shortfall(gains) or _drift(found, scale, max(gain.value for gain in gains.values()))
+    best = max(gains, key=lambda what: gains[what].value)
+    if reason := _shortfall(gains) or _drift(found, scale, gains[best].value):
+        return reason
+    if _JET_MASS not in gains and jet_change > _JET_CHANGE and gains[best].value < _LARGE_GAIN:
+        return (
+            f"it gains {_said(best, gains[best])}, but moves jets' masses by {jet_change:.0%}, which nothing here can "
+            f"check. That is worth it only for a gain of {_LARGE_GAIN:.0%}"
+        )
+    return None
+
+
+def jet_change(network: Method, start: Method, batches: Iterable[Events]) -> float:
+    """By how much the mass of an event's leading jet differs between the two, in the median."""
+    changes = [np.empty(0)]
+    for events in batches:
+        ours, theirs = (
+            Clustering(events.flat, events.flat_weights(method(events))).jets(DEFAULT_RADIUS, matching.PARTNER_PT)
+            for method in (network, start)
+        )
+        index = matching.scored_jets(theirs, events.tracker_eta, DEFAULT_RADIUS)
+        mass = np.append(ours.mass, 0)[matching.nearest(theirs, index, ours, matching.PARTNER_DELTA_R)]
+        changes.append(np.abs(mass / theirs.mass[index] - 1))
+    change = np.concatenate(changes)
+    return float(np.median(change)) if len(change) else 0.0
 
 
 def _scale(found: Comparison) -> float:

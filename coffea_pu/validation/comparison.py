@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 from coffea_pu.particles import Array
@@ -25,7 +26,7 @@ class Score(NamedTuple):
     title: str
     digits: int
     compared: bool = False
-    """Whether lower is better whatever a method's scale, so that a gain means something."""
+    """Whether lower is better, whatever a method's scale and however much pileup it keeps, so that a gain means something."""
 
 
 SCORES = {
@@ -33,12 +34,13 @@ SCORES = {
     "z_recoil_response": Score(f"Z above {HARD_Z:g} GeV: recoil response", 3),
     "z_recoil_parallel": Score(f"Z above {HARD_Z:g} GeV: parallel resolution [GeV]", 1, True),
     "z_recoil_perpendicular": Score(f"Z above {HARD_Z:g} GeV: perpendicular resolution [GeV]", 1, True),
-    "dijet_asymmetry": Score("Dijets: pT asymmetry", 3, True),
+    "dijet_asymmetry": Score("Dijets: pT asymmetry", 3),
     "met_width": Score("Z and dijets: MET width, at the method's scale [GeV]", 1),
     "met_tail": Score(f"Z and dijets: share with MET above {TAIL:g} GeV", 3),
     "embedded_recoil": Score("Embedding: recoil error [GeV]", 1, True),
     "embedded_recoil_response": Score("Embedding: recoil response", 3),
     "embedded_jet_pt": Score("Embedding: jet pT resolution", 3, True),
+    "embedded_jet_mass": Score("Embedding: jet mass resolution", 3, True),
     "embedded_jet_response": Score("Embedding: jet pT response", 3),
     "embedded_forward": Score("Embedding: forward jets found", 2),
     "embedded_fakes": Score("Embedding: fakes per event", 3),
@@ -108,8 +110,12 @@ def table(title: str, scores: Stored) -> Rows:
 
 def left_out(scores: Stored, counts: Mapping[str, int]) -> str:
     """What the scores rest on, and which of them the events cannot support."""
-    text = "These scores rest on " + ", ".join(f"{count} {name}" for name, count in counts.items()) + "."
+    text = "Events behind these scores: " + ", ".join(f"{count} {name}" for name, count in counts.items()) + "."
     possible = [key for key in SCORES if key != "track_auc" and ("embedded" in counts or "embedded" not in key)]
-    if lacking := [SCORES[key].title.split(" [")[0] for key in possible if not any(key in s for s in scores.values())]:
+    lacking = []
+    for part, keys in groupby(possible, lambda key: SCORES[key].title.partition(":")[0]):
+        found = {SCORES[key].title.partition(" [")[0]: any(key in of for of in scores.values()) for key in keys}
+        lacking += [title for title, there in found.items() if not there] if any(found.values()) else [part]
+    if lacking:
         text += f" Left out, for having under {paired.MIN_EVENTS} events or jets: {'; '.join(lacking)}."
     return text

@@ -46,13 +46,15 @@ class Outcome:
     n_jets: Array
     abs_eta: Array
     response: Array
-    """0 for a jet that was not found."""
+    mass_response: Array
+    """A jet that was not found has no pT and no mass."""
 
     @classmethod
     def of(cls, weights: Array, met_weights: Array, flat: Particles, reference: Reference) -> Self:
         jets = Clustering(flat, weights).jets(RADIUS, 3.0)
         hard, scored = np.flatnonzero(jets.pt > FAKE_PT), np.flatnonzero(reference.jets.pt > SCORED_PT)
         fake = hard[matching.nearest(jets, hard, reference.jets, DELTA_R, PARTNER_PT) < 0]
+        mass = np.append(jets.mass, 0)[matching.nearest(reference.jets, scored, jets, DELTA_R)]
         return cls(
             -missing(flat, met_weights),
             reference.recoil,
@@ -61,6 +63,7 @@ class Outcome:
             np.bincount(reference.jets.event[scored], minlength=len(flat)),
             np.abs(reference.jets.eta[scored]),
             matching.response(reference.jets, scored, jets, DELTA_R),
+            np.hypot(mass, 1) / np.hypot(reference.jets.mass[scored], 1),  # a jet of one particle has no mass
         )
 
     def scores(self, events: Resamples, rescaled: bool = True) -> dict[str, Array]:
@@ -76,6 +79,7 @@ class Outcome:
             "recoil": among.mean(distance),
             "recoil_response": response if among.enough else response * np.nan,
             "jet_pt": jets[central].resolution(self.response[central]),
+            "jet_mass": jets[central].resolution(self.mass_response[central]),
             "jet_response": jets[central].median(self.response[central]),
             "forward": jets[forward].mean(self.response[forward] > 0.5),
             "fakes": events.mean(self.fakes),

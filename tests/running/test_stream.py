@@ -51,7 +51,7 @@ def test_max_events_counts_selected_events_from_across_the_files_whatever_the_wo
     found = read(Pool(), 80)
     assert found == read(Backwards(), 80)
     assert len({source for (source, _), _ in found}) == 2
-    assert [count for (_, count), _ in found] == [cutflow["selection"] for _, cutflow in found] == [50, 30]
+    assert [count for (_, count), _ in found] == [cutflow["selection"] for _, cutflow in found] == [20, 20, 40]
     assert sum(count for (_, count), _ in read(Pool(), 1000)) == 150
     with pytest.raises(pu.UserError, match="at least 1"):
         read(Pool(), 0)

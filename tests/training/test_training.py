@@ -130,7 +130,7 @@ def test_fine_tuning_takes_a_golden_json_and_a_selection_and_validates_without_t
     assert "The model file holds the starting weights" in describe(about)
     assert about["validation"]["network"] != about["validation"]["start"]
     assert about["validation"]["network"]["track_auc"] > about["validation"]["PUPPI"]["track_auc"]
-    assert about["validation"]["network"]["dijet_asymmetry_gain_over_start_error"] > 0
+    assert about["validation"]["network"]["dijet_asymmetry_error"] > 0
     assert "z_recoil_response" not in about["validation"]["network"]
     assert about["pretrained_on"] == Model.load("default").about["training"]["pretrained_on"]
     assert 0 < about["validation"]["network"]["met_width"] < 20

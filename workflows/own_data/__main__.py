@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import click
 
 import coffea_pu as pu
 from coffea_pu.methods.calling import apply
+from coffea_pu.training import verdict
 from coffea_pu.training.validation import describe
 from workflows import embedding, real_events
 from workflows.collisions import Cache
@@ -34,15 +36,20 @@ class Study:
             path.with_suffix(".txt").write_text(f"{describe(about)}\n{time.process_time() - start:.0f} s\n", "utf-8")
         return pu.GNN(path)
 
+    def unjudged(self, name: str, files: Any, **options: Any) -> pu.GNN:
+        """The new network, even where `train` would keep the start."""
+        with mock.patch.object(verdict, "by_physics", return_value=None):
+            return self.trained(name, files, **options)
+
     def gap(self) -> Iterator[str]:
         """A detector outside the pretraining: each signal, on the same events for as many steps."""
         noisy = Detector("noisy", self.folder, self.delphes)
         files, pool = noisy.data(2500), noisy.files("train", "pileup", 1000)
         models = {
             "Default": pu.GNN(),
-            "Masking": self.trained("noisy_masking", files, balance=False),
-            "Masking and balance": self.trained("noisy_balance", files),
-            "Mixing": self.trained("noisy_mixing", files, pileup=pool, balance=False),
+            "Masking": self.unjudged("noisy_masking", files, balance=False),
+            "Masking and balance": self.unjudged("noisy_balance", files),
+            "Mixing": self.unjudged("noisy_mixing", files, pileup=pool, balance=False),
             "Mixing and balance": self.trained("noisy", files, pileup=pool),
             "The truth, three times as long": self.trained("noisy_truth", files, supervised=True, epochs=15),
         }
@@ -71,12 +78,13 @@ class Study:
         for count, name in [(count, name) for count in (20, 400, 4000) for name in pools]:
             if (count, name) != (4000, "no pool"):  # which the hard pool comes to, once it is left out
                 options = {"pileup": pools[name], "max_events": count}
-                models[f"{count} events, {name}"] = self.trained(f"cms_{count}_{name.split()[-1]}", files, **options)
+                models[f"{count} events, {name}"] = self.trained(f"cms {count} {name}", files, **options)
         changed = {name: model for name, model in models.items() if not model.about["training"].get("not_better")}
         yield f"These hold the starting weights: {'; '.join(name for name in models if name not in changed)}.\n"
-        if len(changed) > 1:
-            test = cms.files("test", "znunu", 1000), cms.files("test", "hbb", 1000)
-            yield scoring.describe("Resolution (gain over the default)", scoring.score(changed, *test))
+        options = {"pileup": pools["zero bias"], "max_events": 4000}
+        changed["Mixing on 4000 events, not judged"] = self.unjudged("cms_mixing", files, **options)
+        test = cms.files("test", "znunu", 1000), cms.files("test", "hbb", 1000)
+        yield scoring.describe("Resolution (gain over the default)", scoring.score(changed, *test))
 
     def scratch(self) -> Iterator[str]:
         """From scratch at particle level and pileup 80."""
