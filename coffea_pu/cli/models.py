@@ -29,7 +29,7 @@ _reading = options.together(
 @click.option(
     "--balance/--no-balance",
     default=None,
-    help="Learn from momentum balance too. [default: if there are 20 Z(μμ) or dijet events, and no truth is used]",
+    help="Learn from momentum balance too. [default: where it helps, given 20 Z(μμ) or dijet events]",
 )
 @click.option("--supervised", is_flag=True, help="Learn from the generator's truth instead of from the tracks.")
 @click.option("--start-from", help="A bundled model's name, or a model file, to go on from.")

@@ -1,7 +1,7 @@
 """From the user's files to the store of training events."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +16,9 @@ from coffea_pu.running.fileset import Input
 from coffea_pu.running.store import Store, detached
 from coffea_pu.running.stream import Stream
 from coffea_pu.training.inputs import START_WEIGHT
+
+FORWARD = "with particles beyond the tracker"
+_STRAY = 3
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,9 @@ class Intake:
         if self.start is not None:
             further[START_WEIGHT] = flat_weights("start", self.start, events, source)
         flat = events.flat.with_columns(**further)
-        return detached(replace(events, flat=flat, weight=np.ones(len(events))), truth, hard_fraction), found.cutflow
+        beyond = events.unlabelled & (np.abs(flat.eta) > flat.spread(events.tracker_eta))
+        cutflow = found.cutflow | {FORWARD: int((flat.total(beyond) > _STRAY).sum())}
+        return detached(replace(events, flat=flat, weight=np.ones(len(events))), truth, hard_fraction), cutflow
 
     def read(
         self, stream: Stream, inputs: Sequence[Input] | Events, store: Store, max_events: int | None
@@ -56,3 +61,8 @@ class Intake:
             store.add(events)
             total.update(cutflow | found)
         return np.arange(first, len(store)), dict(total)
+
+
+def listed(cutflow: Mapping[str, int]) -> str:
+    """For the end of an error."""
+    return "".join(f"\n  {cut}: {count}" for cut, count in cutflow.items())

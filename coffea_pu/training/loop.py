@@ -20,7 +20,6 @@ from coffea_pu.nn.model_file import Model
 from coffea_pu.nn.native import place
 from coffea_pu.nn.network import Network
 from coffea_pu.particles import Array
-from coffea_pu.physics import balanced
 from coffea_pu.running import executors
 from coffea_pu.running.fileset import Files, identity, resolve
 from coffea_pu.running.store import Store
@@ -29,7 +28,7 @@ from coffea_pu.storage import require_new
 from coffea_pu.training import objectives, verdict
 from coffea_pu.training.data import Data
 from coffea_pu.training.fit import fit, held_out_losses
-from coffea_pu.training.intake import Intake
+from coffea_pu.training.intake import Intake, listed
 from coffea_pu.training.recipe import Recipe
 from coffea_pu.training.validation import outcome, validate
 from coffea_pu.validation.pileup_pool import PileupPool
@@ -71,7 +70,7 @@ def train(
         pileup: Pileup-only files or events, such as zero-bias data, to learn from by event mixing. Of the cuts, only
             the golden JSON applies to them.
         balance: Learn from the momentum balance of Z(μμ) and dijet events too. By default, label-free training does
-            if there are 20 of them.
+            if there are 20 of them, and the events reach beyond the tracker.
         start_from: A bundled model's name or a model file to go on from. If the result is not better on the held-out
             events, the file holds the starting weights, and `about["training"]["not_better"]` says why.
         seed: On one kind of CPU, the same seed and files give the same model.
@@ -110,10 +109,8 @@ def train(
             pool = None if pool_inputs is None else PileupPool.read(stream, pool_inputs, pool_store)
             rows, cutflow = intake.read(stream, inputs, store, max_events)
             held_out = None if judged_on is None else intake.read(stream, judged_on, store, max_events)[0]
-        counts = "".join(f"\n  {cut}: {count}" for cut, count in cutflow.items())
-        data = Data.split(store, rng.permutation(rows), held_out, pool, start is not None, rng, counts)
-        n_balanced = sum(cutflow[cut] for cut in balanced.CANDIDATES)
-        names = objectives.choose(basic, balance, n_balanced, data.pool is not None, counts)
+        data = Data.split(store, rng.permutation(rows), held_out, pool, start is not None, rng, listed(cutflow))
+        names = objectives.choose(basic, balance, data.pool is not None, cutflow)
         recipe = Recipe.of(names, fine_tuning=start is not None)
         if data.pool is None and data.pool_note:
             log.warning(data.pool_note)

@@ -1,16 +1,18 @@
 """The objectives by name, and which of them a training uses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 from coffea_pu.errors import UserError
 from coffea_pu.nn.network import Network
+from coffea_pu.physics.balanced import CANDIDATES
 from coffea_pu.training import masking
 from coffea_pu.training.balance import Balance
 from coffea_pu.training.decays import Decays
 from coffea_pu.training.fit import Objective
 from coffea_pu.training.flow import Flow
+from coffea_pu.training.intake import FORWARD, listed
 from coffea_pu.training.mixing import Mixing
 from coffea_pu.training.recipe import Recipe
 from coffea_pu.validation.pileup_pool import PileupPool
@@ -49,10 +51,13 @@ def basic(network: Network, supervised: bool, balance: bool, mixing: bool) -> st
     return offered[0]
 
 
-def choose(basic: str, balance: bool | None, n_balanced: int, mixing: bool, counts: str) -> tuple[str, ...]:
-    """Every signal that the events offer. The first chooses the checkpoint."""
-    if balance and n_balanced < MIN_BALANCED:
-        raise UserError(f"Momentum balance needs at least {MIN_BALANCED} Z(μμ) or dijet events to train on.{counts}")
-    if balance is None:
-        balance = basic == "decays" and n_balanced >= MIN_BALANCED
+def choose(basic: str, balance: bool | None, mixing: bool, cutflow: Mapping[str, int]) -> tuple[str, ...]:
+    """Every signal that the events offer and that helps. The first chooses the checkpoint."""
+    enough = sum(cutflow[cut] for cut in CANDIDATES) >= MIN_BALANCED
+    if balance and not enough:
+        raise UserError(
+            f"Momentum balance needs at least {MIN_BALANCED} Z(μμ) or dijet events to train on.{listed(cutflow)}"
+        )
+    if balance is None:  # where tracks cover every particle, it only adds noise to what they teach
+        balance = basic == "decays" and enough and cutflow[FORWARD] >= MIN_BALANCED
     return ("mixing" if mixing else basic, *["balance"] * balance)

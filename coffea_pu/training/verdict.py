@@ -52,8 +52,10 @@ def by_physics(found: Comparison, jet_change: float) -> str | None:
     Its loss cannot tell: a network that predicts its labels better may give worse jets.
     """
     rows, samples, scale = found.imbalance, found.samples, _scale(found)
-    # At the start's scale, so that shrinking the weights gains nothing.
-    errors = (found.balanced.mean(rows.met(*each)) for each in ((NETWORK, scale), (START, 1.0)))
+    # Both at one scale, the Z's if it is known, so that shrinking the weights gains nothing.
+    response = samples[START]["z_recoil_response"][0]
+    response = response if response > 0 else 1.0
+    errors = (found.balanced.mean(rows.met(*each)) for each in ((NETWORK, scale * response), (START, response)))
     gains = {"imbalance of Z and dijet events": paired.gain(*errors)}
     if found.embedding and found.embedding.against_chs:  # otherwise it only shows stability
         gains |= {what: paired.gain(samples[NETWORK][key], samples[START][key]) for what, key in _EMBEDDED.items()}

@@ -26,7 +26,7 @@ class Score(NamedTuple):
     title: str
     digits: int
     compared: bool = False
-    """Whether lower is better, whatever a method's scale and however much pileup it keeps, so that a gain means something."""
+    """Whether lower is better, whatever a method's scale and however much pileup it keeps. Only then has it a gain."""
 
 
 SCORES = {

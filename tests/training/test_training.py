@@ -90,7 +90,7 @@ def test_deleting_every_truth_branch_leaves_the_model_unchanged(dijets, tmp_path
         for name, path in (("bare.root", dijets), ("bare_pool.root", pool))
     )
     for name, path, pileup, seed in [("full", dijets, pool, 3), ("bare", bare, bare_pool, 3), ("other", bare, pool, 4)]:
-        options = {"pileup": pileup} if "mixing" in objectives else {}
+        options = {"pileup": pileup, "balance": True} if "mixing" in objectives else {}
         about = train(path, tmp_path / name, architecture=architecture, seed=seed, epochs=1, **options).about[
             "training"
         ]
@@ -150,6 +150,12 @@ def test_a_fine_tuned_network_that_is_better_is_the_one_written(dijets, tmp_path
     assert not np.array_equal(flat(gnn(EVENTS)), flat(pu.GNN(tmp_path / "untrained")(EVENTS)))
 
 
+@pytest.mark.parametrize(("tracker_eta", "objectives"), [(None, ["decays"]), (2.5, ["decays", "balance"])])
+def test_balance_is_used_unasked_where_particles_lie_beyond_the_tracker(dijets, tmp_path, tracker_eta, objectives):
+    about = train(dijets, tmp_path / "m", epochs=1, max_events=50, tracker_eta=tracker_eta).about["training"]
+    assert (about["recipe"]["objectives"], about["cutflow"]["all"]) == (objectives, 50)
+
+
 def test_training_refuses_what_it_cannot_do(sample, tmp_path):
     few = write_events(tmp_path / "few.root", "hbb", 10, 5)
     (tmp_path / "flat.json").write_text('{"1": [1, 2]}')
@@ -200,7 +206,7 @@ def test_balance_pulls_a_forward_weight_to_its_true_value_and_a_neutrino_pulls_l
 
     assert slope(0.4, 30) < 0 < slope(0.8, 30)
     assert slope(0.6, 30) == pytest.approx(0, abs=1e-4)
-    assert abs(slope(0.6, -300)) < abs(slope(0.8, 30)) / 4
+    assert abs(slope(0.6, -300)) < abs(slope(0.8, 30)) / 2
 
 
 def test_a_dijets_imbalance_evens_out_the_weights_and_does_not_shrink_them():

@@ -7,9 +7,9 @@ from coffea_pu.validation.balance import Imbalance
 from coffea_pu.validation.comparison import Comparison
 
 
-def events(with_z, network, start=(0.95, 20.0), count=300):
+def events(with_z, network, start=(0.95, 20.0), count=300, seed=1):
     """Each method has a scale, and a noise on the recoil in GeV."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     z, jets = np.tile([100.0 * with_z, 0], (count, 1)), np.full((count, 2), 100.0 * (not with_z))
     on_recoil = rng.normal(size=(count, 2))
     methods = {"network": network, "start": start}
@@ -44,6 +44,10 @@ def test_jets_that_nothing_can_check_may_move_only_for_a_large_gain():
     assert change == pytest.approx(0.1)
     assert "moves jets' masses by 10%" in verdict.by_physics(events(True, (0.95, 18)), change)
     assert verdict.by_physics(events(True, (0.95, 14)), change) is None
+
+
+def test_an_equal_network_seldom_passes():
+    assert sum(verdict.by_physics(events(False, (0.95, 20), count=100, seed=n), 0.0) is None for n in range(60)) <= 4
 
 
 def test_too_few_events_show_no_gain():

@@ -89,7 +89,9 @@ class Study:
     def scratch(self) -> Iterator[str]:
         """From scratch at particle level and pileup 80."""
         cache = Cache(self.folder / "particle", "own data", 10_000)
-        files = [cache.sample("train", process, 80, range(2000), 2000) for process in ("zmumu", "dijet")]
+        files = [
+            cache.sample("train", process, 80, range(2000), 2000) for process in ("zmumu", "dijet", "znunu", "hbb")
+        ]
         models = {"Earlier default": pu.GNN(EARLIER), "From scratch": self.trained("scratch", files, None)}
         test = ([cache.sample("test", process, 80, range(4000), 4000)] for process in ("znunu", "hbb"))
         yield scoring.describe("Resolution (gain over the earlier default)", scoring.score(models, *test))
