@@ -33,7 +33,8 @@ class Study:
     quick: bool
 
     def sample(self, split: str, pileup: int, process: str = "znunu") -> Path:
-        sizes = {level: 8 if self.quick else counts[SPLITS.index(split)] for level, counts in SIZES.items()}
+        few = dict.fromkeys(SIZES, 8) | ({} if split == "train" else {80: 30})  # a resolution needs 20 events
+        sizes = {level: few[level] if self.quick else counts[SPLITS.index(split)] for level, counts in SIZES.items()}
         first = sum(count for level, count in sizes.items() if level < pileup and process == "znunu")
         total = sum(sizes.values()) if process == "znunu" else sizes[pileup]
         return self.cache.sample(split, process, pileup, range(first, first + sizes[pileup]), total)
