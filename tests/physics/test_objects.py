@@ -40,7 +40,7 @@ def test_jets_match_and_add_to_nanoaod_jets_and_to_plain_vectors():
         assert flat(jets.delta_r(other)) == pytest.approx(flat(jets.deltaR(other)))
         for pair in (jets + other, other + jets):
             assert pair.mass[0, 0] == pytest.approx(np.sqrt(2 * 50 * 31 * (np.cosh(1) - np.cos(2.1))), rel=1e-5)
-    assert (met + ak.sum(jets, axis=1)).pt.to_list() == pytest.approx([0, 0], abs=1e-5)
+    assert (met + jets.sum(axis=1)).pt.to_list() == pytest.approx([0, 0], abs=1e-5)
     assert met.sumEt.to_list() == [80, 0]
 
 

@@ -47,7 +47,8 @@ def test_every_executor_and_chunk_size_gives_the_same_figures(sample, tmp_path, 
 
 
 def test_a_users_client_survives_a_killed_worker_and_stays_open(sample, tmp_path):
-    expected = run(sample, tmp_path / "whole", {"chs": pu.CHS()}).summary["methods"]
+    steady = {"chs": lambda events: events.weights_from(1.0)}
+    expected = run(sample, tmp_path / "whole", steady).summary["methods"]
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
         LocalCluster(**options, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}) as cluster,
@@ -58,7 +59,7 @@ def test_a_users_client_survives_a_killed_worker_and_stays_open(sample, tmp_path
         ).summary
         assert (tmp_path / "died").exists()
         assert (summary["events"], summary["methods"]) == (40, expected)
-        by_address = run(sample, tmp_path / "b", {"chs": pu.CHS()}, executor=cluster.scheduler_address)
+        by_address = run(sample, tmp_path / "b", steady, executor=cluster.scheduler_address)
         assert by_address.summary["methods"] == expected
         assert client.submit(abs, -1).result() == 1
 
