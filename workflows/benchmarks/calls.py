@@ -22,7 +22,7 @@ from workflows.benchmarks.inputs import COLLISIONS, DELPHES, Inputs
 from workflows.benchmarks.timing import best_of
 from workflows.markdown import table
 
-_EVENTS, _PYG_EVENTS = 200, 10
+_EVENTS, _PYG_EVENTS = 200, 5
 _PLAIN = ("plain PyG", "plain twin")
 _RATIOS = {
     "PyG / GNN()": ("plain PyG", "GNN()"),
