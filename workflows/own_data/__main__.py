@@ -77,7 +77,7 @@ class Study:
         models = {"Default": pu.GNN()}
         for count, name in [(count, name) for count in (20, 400, 4000) for name in pools]:
             if (count, name) != (4000, "no pool"):  # which the hard pool comes to, once it is left out
-                options = {"pileup": pools[name], "max_events": count}
+                options: dict[str, Any] = {"pileup": pools[name], "max_events": count}
                 models[f"{count} events, {name}"] = self.trained(f"cms {count} {name}", files, **options)
         changed = {name: model for name, model in models.items() if not model.about["training"].get("not_better")}
         yield f"These hold the starting weights: {'; '.join(name for name in models if name not in changed)}.\n"
