@@ -55,7 +55,8 @@ class Recipe:
         scale = 0.1 if fine_tuning else 1.0
         if objectives[0] in ("masking", "origin"):  # as in the paper
             return cls(objectives, learning_rate=0.01 * scale)
-        return cls(objectives, batch_events=8, learning_rate=0.005 * scale, muon_rate=0.02 * scale)
+        balance = 0.005 if "mixing" in objectives else cls.balance  # mixing already teaches the forward region
+        return cls(objectives, batch_events=8, balance=balance, learning_rate=0.005 * scale, muon_rate=0.02 * scale)
 
     @staticmethod
     def epochs(events: int, fine_tuning: bool) -> int:
