@@ -20,9 +20,11 @@ class InputError(UserError):
     """An event file that cannot be read, or holds no usable particles.
 
     Example:
-        >>> pu.read("missing.root")
-        Traceback (most recent call last):
-        coffea_pu.errors.InputError: missing.root: no such file
+        >>> try:
+        ...     pu.read("missing.root")
+        ... except pu.InputError as error:
+        ...     print(error)
+        missing.root: no such file
     """
 
 

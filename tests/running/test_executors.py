@@ -95,13 +95,15 @@ def test_a_killed_driver_is_resumed_to_the_right_histograms(tmp_path, how):
 
 
 def test_a_local_cluster_needs_tls_listens_on_loopback_and_gives_workers_one_thread():
+    def listening():
+        family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        return {link.laddr for process in family for link in process.net_connections() if link.status == "LISTEN"}
+
+    before = listening()  # coffea's TaskVine manager outlives its test
     with clusters.connect("dask", 1, executors.ONE_THREAD) as (client, _):
         assert client.scheduler.address.startswith("tls://127.0.0.1:")
         assert client.security.require_encryption
-        family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-        assert {
-            link.laddr.ip for process in family for link in process.net_connections() if link.status == "LISTEN"
-        } == {"127.0.0.1"}
+        assert {address.ip for address in listening() - before} == {"127.0.0.1"}
         assert client.submit(os.getenv, "NUMBA_NUM_THREADS").result() == "1"
         pauses = client.run(lambda dask_worker: dask_worker.memory_manager.memory_pause_fraction)
         assert list(pauses.values()) == [False]
