@@ -14,7 +14,7 @@ test: .venv/installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # The versions of coffea's images, with what only they have: dask-awkward, XRootD, Parsl and TaskVine. Needs micromamba.
 test-images: $(IMAGES)/installed
