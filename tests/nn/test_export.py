@@ -96,6 +96,11 @@ def real_events(real):
     return [pu.read(real / f"{name}.root", 0, 2) for name in REAL]
 
 
+def test_onnx_adds_nothing_up_by_the_operator_whose_threads_race(in_onnx):
+    scatters = [node for node in onnx.load(in_onnx[1]).graph.node if node.op_type == "ScatterND"]
+    assert not [each for node in scatters for each in node.attribute if each.s == b"add"]
+
+
 def test_onnx_gives_the_packages_weights_on_real_files(in_onnx, real_events):
     gnn, _, run = in_onnx
     for events in real_events:

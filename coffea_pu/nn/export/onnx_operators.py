@@ -61,9 +61,13 @@ def repeat_interleave(counts: Any, output_size: Any = None) -> Any:
 
 
 def _run_sums(terms: Any, offsets: Any) -> Any:
-    ends = op.Slice(offsets, [1], [2**62])
-    zeros = op.ConstantOfShape(op.Concat(op.Shape(ends), op.Shape(terms, start=1), axis=0))
-    return op.ScatterND(zeros, op.Unsqueeze(_runs(ends), [1]), terms, reduction="add")
+    """Not by `ScatterND`: ONNX Runtime's threads race where its indices repeat, and lose terms."""
+    ends, row = op.Slice(offsets, [1], [2**62]), op.Shape(terms, start=1)
+    zeros = op.ConstantOfShape(op.Concat(op.Shape(ends), row, axis=0))
+    column = op.Concat(op.Constant(value_ints=[-1]), op.Expand(op.Constant(value_int=1), op.Shape(row)), axis=0)
+    return op.ScatterElements(
+        zeros, op.Expand(op.Reshape(_runs(ends), column), op.Shape(terms)), terms, reduction="add"
+    )
 
 
 def segment_reduce(data: Any, reduce: str, offsets: Any = None, unsafe: bool = False) -> Any:
