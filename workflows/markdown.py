@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from coffea_pu.particles import Array
+from coffea_pu.physics.scores import estimate
 from coffea_pu.validation import paired
 
 
@@ -29,4 +30,4 @@ def compared(ours: Array, rival: Array | None, digits: int, lower_is_better: boo
         return text
     if lower_is_better:
         return "{} ({:+.1f} ± {:.1f}%)".format(text, *(100 * part for part in paired.gain(ours, rival)))
-    return "{} ({:+.{digits}f} ± {:.{digits}f})".format(text, *paired.value(ours - rival), digits=digits)
+    return "{} ({:+.{digits}f} ± {:.{digits}f})".format(text, *estimate(ours - rival), digits=digits)

@@ -85,13 +85,14 @@ def _resampled(histogram: hist.Hist, levels: Array) -> Array:
     return quantiles(histogram, np.vstack([levels, np.clip(levels + noise, 1e-9, 1 - 1e-9)]))
 
 
-def _value(samples: Array) -> Value:
+def estimate(samples: Array) -> Value:
+    """From a score on the events as they are, followed by its resamples."""
     finite = samples[np.isfinite(samples)]
     return Value(float(samples[0]), float(finite.std())) if np.isfinite(samples[0]) else UNKNOWN
 
 
 def quantile(histogram: hist.Hist, level: float) -> Value:
-    return _value(_resampled(histogram, np.array([level]))[:, 0])
+    return estimate(_resampled(histogram, np.array([level]))[:, 0])
 
 
 def median_and_width(histogram: hist.Hist, relative: bool = False) -> tuple[Value, Value]:
@@ -110,7 +111,7 @@ def median_and_width(histogram: hist.Hist, relative: bool = False) -> tuple[Valu
     if entries(histogram) < MIN_ENTRIES:
         return UNKNOWN, UNKNOWN
     low, median, high = _resampled(histogram, LEVELS).T
-    return _value(median), _value((high - low) / 2 / (median if relative else 1))
+    return estimate(median), estimate((high - low) / 2 / (median if relative else 1))
 
 
 def bias_and_resolution(response: hist.Hist, least: int = MIN_RESOLUTION_ENTRIES) -> tuple[Value, Value]:
@@ -138,7 +139,7 @@ def gain(ours: hist.Hist, rival: hist.Hist, least: int = MIN_RESOLUTION_ENTRIES)
     for table in tables:
         low, median, high = binned_quantiles(draws @ table[filled], edges, LEVELS).T
         resolutions.append((high - low) / np.where(median > 0.01, median, np.nan))
-    return _value(1 - resolutions[0] / resolutions[1])
+    return estimate(1 - resolutions[0] / resolutions[1])
 
 
 def gains(

@@ -30,10 +30,6 @@ class Intake:
     start: GNN | None
     """The model whose weights are stored too."""
 
-    @property
-    def truth(self) -> bool:
-        return self.objective in ("flow", "origin")
-
     def __call__(self, events: Events, source: str) -> tuple[Events, dict[str, int]]:
         truth = events.flat_truth if self.objective == "flow" else None
         hard_fraction = events.hard_fraction if self.objective == "origin" else None

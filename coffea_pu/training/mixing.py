@@ -50,7 +50,7 @@ class Mixing:
         batch, queries = batch_and_queries(self.network, events, unlabelled)
         stages = self.network.stages(batch, queries)
         is_added = torch.as_tensor(added[unlabelled], device=queries.device)
-        share = batch.pt.new_tensor((self.recipe.own_share * own_share).clip(1e-3, 0.99)[flat.event[unlabelled]])
+        share = batch.pt.new_tensor(own_share.clip(1e-3, 0.99)[flat.event[unlabelled]])
         first, last = (cross_entropy(logits, is_added, share) for logits in (stages.first, stages.logits))
         loss = pt_weighted(last + self.recipe.first_round * first, flat.pt[unlabelled])
         before = batch.pt.new_tensor(np.nan_to_num(flat.further[START_WEIGHT]) * flat.spread(clean))

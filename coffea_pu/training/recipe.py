@@ -24,8 +24,6 @@ class Recipe:
     """decays: as `jet_pt` and `jet_mass`."""
     thinning: tuple[float, float] = (0.2, 0.8)
     """mixing: the range of the share of its particles that a pool event with many vertices keeps."""
-    own_share: float = 1.0
-    """mixing: a factor on the signal event's share of the pileup tracks."""
     mixed_jet_pt: tuple[float, float] = (0.03, 0.08)
     mixed_jet_mass: tuple[float, float] = (0.01, 0.18)
     """mixing: as `jet_pt` and `jet_mass`, against the starting model's jets in an event with few vertices."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from coffea_pu.particles import Array
 from coffea_pu.physics.balanced import HARD_Z
-from coffea_pu.physics.scores import Value, plain
+from coffea_pu.physics.scores import Value, estimate, plain
 from coffea_pu.results.tables import Rows
 from coffea_pu.validation import paired
 from coffea_pu.validation.balance import TAIL, Imbalance
@@ -82,7 +82,7 @@ def stored(samples: Samples, pairs: Sequence[tuple[str, str]]) -> Stored:
     """With the gain of the first of each pair of methods over the second."""
     found: Stored = {}
     for method, scores in samples.items():
-        values = {score: paired.value(ours) for score, ours in scores.items()}
+        values = {score: estimate(ours) for score, ours in scores.items()}
         for rival in (rival for first, rival in pairs if first == method != rival):
             shared = (score for score in scores if SCORES[score].compared and score in samples[rival])
             values |= {f"{s}_gain_over_{rival}": paired.gain(scores[s], samples[rival][s]) for s in shared}

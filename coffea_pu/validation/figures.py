@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from coffea_pu.particles import Array
 from coffea_pu.physics.balanced import HARD_Z
+from coffea_pu.physics.scores import estimate
 from coffea_pu.plots.style import colours, text
 from coffea_pu.validation import paired
 from coffea_pu.validation.balance import BARREL, Imbalance
@@ -66,14 +67,14 @@ def _binned(measure: Callable[..., Mapping[str, Array]], score: str, axis: Axis,
     rows, x = sample.imbalance, axis.values(sample.imbalance)
     bins = [(x >= low) & (x < high) for low, high in pairwise(axis.edges)]
     return {
-        method: np.array([paired.value(measure(rows, method, sample.balanced, among)[score]) for among in bins]).T
+        method: np.array([estimate(measure(rows, method, sample.balanced, among)[score]) for among in bins]).T
         for method in (rows.hadronic_met if measure is Imbalance.recoil else rows.jet_pt)
     }
 
 
 def _tail(sample: Comparison) -> Points:
     def share(events: Resamples, above: Array) -> tuple[float, float]:
-        return paired.value(events.mean(above)) if above.sum() >= _LEAST_IN_TAIL else (np.nan, np.nan)
+        return estimate(events.mean(above)) if above.sum() >= _LEAST_IN_TAIL else (np.nan, np.nan)
 
     rows, middles = sample.imbalance, _TAIL_EDGES[:-1] + np.diff(_TAIL_EDGES) / 2
     return {m: np.array([share(sample.balanced, rows.met(m) > x) for x in middles]).T for m in rows.hadronic_met}

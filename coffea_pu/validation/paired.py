@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from coffea_pu.particles import Array
-from coffea_pu.physics.scores import LEVELS, UNKNOWN, Value
+from coffea_pu.physics.scores import LEVELS, Value, estimate
 
 MIN_EVENTS = 20
 """A score from fewer is left out, as NaN."""
@@ -83,11 +83,6 @@ def ratio(top: Array, bottom: Array) -> Array:
     return top / np.where(bottom > 0, bottom, np.nan)
 
 
-def value(samples: Array) -> Value:
-    finite = samples[np.isfinite(samples)]
-    return Value(float(samples[0]), float(finite.std())) if np.isfinite(samples[0]) else UNKNOWN
-
-
 def gain(ours: Array, rival: Array) -> Value:
     """In a score where lower is better."""
-    return value(1 - ratio(ours, rival))
+    return estimate(1 - ratio(ours, rival))

@@ -32,7 +32,7 @@ class Reference(NamedTuple):
         """Of the jets above 18 GeV, as rows of (px, py)."""
         pt = self.jets.pt * (self.jets.pt > JET_PT)
         components = (pt * np.cos(self.jets.phi), pt * np.sin(self.jets.phi))
-        return np.stack([np.bincount(self.jets.event, part, len(self.recoil)) for part in components], 1)
+        return np.stack([self.jets.total(part) for part in components], 1)
 
 
 @dataclass(frozen=True)

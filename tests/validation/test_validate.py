@@ -8,6 +8,7 @@ from samples import branches, by_hand, make_events, without, write
 import coffea_pu as pu
 from coffea_pu.labels import LV, UNLABELLED
 from coffea_pu.physics import balanced
+from coffea_pu.physics.scores import estimate
 from coffea_pu.validation import paired
 from coffea_pu.validation.balance import Imbalance
 from coffea_pu.validation.paired import Resamples
@@ -19,7 +20,7 @@ def test_resampled_scores_equal_numpys_and_their_errors_the_textbooks():
     for column in (0, 7):
         expected = np.quantile(np.repeat(values, events.counts[:, column]), [0.16, 0.5, 0.84])
         np.testing.assert_allclose(events.quantiles(values)[:, column], expected)
-    assert paired.value(events.mean(values)) == pytest.approx((values.mean(), 2 / 2000**0.5), rel=0.1)
+    assert estimate(events.mean(values)) == pytest.approx((values.mean(), 2 / 2000**0.5), rel=0.1)
     assert paired.gain(events.mean(0.9 * values), events.mean(values)) == pytest.approx((0.1, 0), abs=1e-9)
     assert np.isnan(events[values > 10].median(values[values > 10])).all()
     weighted = Resamples.of(np.where(values > 5, 3.0, 1.0))
