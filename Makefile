@@ -1,8 +1,10 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
 BIN = .venv/bin
 IMAGES = build/images
+UV = $(CURDIR)/build/uv
 PIP = pip install --quiet --disable-pip-version-check --prefer-binary
 INSTALL = $(BIN)/$(PIP) --constraint constraints.txt --editable
+version_in = $(shell $(1)/bin/python -c 'import sys; print(*sys.version_info[:2], sep=".")' 2> /dev/null)
 
 .PHONY: demo test test-images test-batch benchmark paper
 
@@ -31,20 +33,36 @@ benchmark: .venv/installed-test
 paper: .venv/installed-test
 	$(BIN)/python -m workflows.paper
 
-$(BIN)/pip:
-	$(PYTHON) -m venv .venv
+# An environment of another Python is made anew.
+ifneq ($(call version_in,.venv),$(VERSION))
+.PHONY: .venv/pyvenv.cfg
+endif
+ifneq ($(call version_in,$(IMAGES)),$(VERSION))
+.PHONY: $(IMAGES)/created
+endif
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+# Where the machine lacks this Python, uv downloads it. Inside the clone, pyenv's python3 would ask for the missing one.
+.venv/pyvenv.cfg:
+	if python$(VERSION) -c 'import ensurepip' 2> /dev/null; then \
+	    python$(VERSION) -m venv --clear .venv; \
+	else \
+	    (cd / && python3 -m venv --clear "$(UV)") && "$(UV)/bin/pip" install --quiet --disable-pip-version-check uv \
+	    && rm -rf .venv && "$(UV)/bin/uv" venv --quiet --seed --no-project --python $(VERSION) .venv; \
+	fi
+
+.venv/installed: pyproject.toml constraints.txt .venv/pyvenv.cfg
 	$(INSTALL) .
 	touch $@
 
-.venv/installed-test: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/installed-test: pyproject.toml constraints.txt .venv/pyvenv.cfg
 	$(INSTALL) '.[test]'
 	touch .venv/installed $@
 
-$(IMAGES)/bin/pip:
-	micromamba create --quiet --yes --prefix $(CURDIR)/$(IMAGES) --channel conda-forge python=3.11 pip xrootd ndcctools
+$(IMAGES)/created:
+	rm -rf $(IMAGES)
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(IMAGES)" --channel conda-forge python=$(VERSION) pip xrootd ndcctools
+	touch $@
 
-$(IMAGES)/installed: pyproject.toml tests/images.txt | $(IMAGES)/bin/pip
+$(IMAGES)/installed: pyproject.toml tests/images.txt $(IMAGES)/created
 	$(IMAGES)/bin/$(PIP) --constraint tests/images.txt --editable '.[test]' dask-awkward dask-histogram parsl
 	touch $@
