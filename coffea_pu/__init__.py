@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from coffea_pu.training.loop import train as train
     from coffea_pu.validation.job import validate as validate
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 _MODULES = ("extend", "plots")
 _HOMES = {
     "CHS": "methods.chs",
