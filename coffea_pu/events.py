@@ -1,11 +1,9 @@
 """The event record: what every format is read into, and what every method takes. Momenta are in GeV."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -16,8 +14,6 @@ from coffea_pu.errors import InputError, UserError
 from coffea_pu.labels import LV, PU, UNLABELLED
 from coffea_pu.particles import ETA_LIMIT, INVISIBLE, NEUTRAL_HADRON, Array, Particles
 
-T = TypeVar("T")
-
 VERTEX_EFFICIENCY = 0.7
 _TRACKS_PER_VERTEX_AND_ETA = 7.8  # 22 a collision above 0.5 GeV in |η| < 4, over the vertex efficiency
 _TRACKERS = {3.0: 2.65, 4.0: 3.2, 6.0: 4.3}  # CMS since 2017, Phase II and FCC-hh, each told by tracks beyond this |η|
@@ -25,7 +21,7 @@ _STRAY_TRACKS = 0.015  # the share that may lie beyond a tracker's end
 _PER_EVENT = {"n_vertices": 0.0, "tracker_eta": 2.5, "max_eta": 5.0, "weight": 0.0}  # with the values of a masked event
 
 
-def _given(value: T) -> T:
+def _given[T](value: T) -> T:
     return value
 
 
@@ -219,7 +215,7 @@ class Events:
         """How an error names one of these events."""
         return f"selected event {event}" if self.entries is None else f"entry {self.entries[event]}"
 
-    def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def memo[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         """Compute once what several methods need of the same chunk."""
         if key not in self._memo:
             self._memo[key] = compute()

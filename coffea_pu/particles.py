@@ -1,7 +1,5 @@
 """The particles of many events as flat columns. Momenta are in GeV."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -39,7 +39,7 @@ class _Cells:
     entries: Array
 
     @classmethod
-    def of(cls, edges: Array, counts: Array, variances: Array) -> "_Cells":
+    def of(cls, edges: Array, counts: Array, variances: Array) -> _Cells:
         total = counts.sum(axis=1)
         cumulative = np.cumsum(np.pad(counts, ((0, 0), (1, 0))), axis=1) / total[:, None]
         return cls(edges, cumulative, total**2 / variances.sum(axis=1))

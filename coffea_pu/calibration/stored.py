@@ -64,7 +64,7 @@ class Calibration:
     packed: bytes
 
     @classmethod
-    def of(cls, corrections: Mapping[str, tables.Node], about: Mapping[str, Any], source: str) -> "Calibration":
+    def of(cls, corrections: Mapping[str, tables.Node], about: Mapping[str, Any], source: str) -> Calibration:
         """From corrections named by their level. `L2L3Residual` is that of data; simulation's is 1."""
         unity = {"L3Absolute": tables.unity(), "L2L3Residual": tables.unity()}
         of_data = {level: (unity | dict(corrections))[level] for level in _LEVELS}
@@ -93,7 +93,7 @@ class Calibration:
         return cls(source, _packed(json.dumps(content, separators=(",", ":"), allow_nan=False).encode()))
 
     @classmethod
-    def load(cls, path: "str | Path | Calibration") -> "Calibration":
+    def load(cls, path: str | Path | Calibration) -> Calibration:
         if isinstance(path, Calibration):
             return path
         try:

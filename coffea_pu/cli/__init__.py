@@ -32,7 +32,7 @@ for each in (
     command.add_command(each)
 
 
-def _interrupt_again(unraisable: "sys.UnraisableHookArgs") -> None:
+def _interrupt_again(unraisable: sys.UnraisableHookArgs) -> None:
     """Python drops an interrupt that lands in a `__del__` or in a callback from C, and the job would run on."""
     if unraisable.exc_type is KeyboardInterrupt:
         signal.signal(signal.SIGALRM, signal.default_int_handler)

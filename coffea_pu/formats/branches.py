@@ -176,7 +176,7 @@ class NanoColumns(Columns):
         layout = self._nano.layout
         return np.asarray(layout.mask_as_bool(valid_when=True)) if layout.is_option else np.ones(len(self), bool)
 
-    def masked(self, keep: Array) -> "NanoColumns":
+    def masked(self, keep: Array) -> NanoColumns:
         """Only the events where `keep` is true."""
         if keep.all() and not self._nano.layout.is_option:
             return self

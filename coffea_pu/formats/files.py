@@ -22,7 +22,7 @@ def reading(source: str, what: str) -> Iterator[None]:
     """Turn whatever a library raises on damaged input into an error that names the file."""
     try:
         yield
-    except (UserError, MemoryError):
+    except UserError, MemoryError:
         raise
     except Exception as error:
         if may_pass(error):

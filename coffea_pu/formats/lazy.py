@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial, wraps
 from operator import attrgetter, itemgetter
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import awkward as ak
 
@@ -15,8 +15,6 @@ from coffea_pu.events import Events
 from coffea_pu.formats.branches import OPEN_FILE
 from coffea_pu.formats.files import find_tree, open_file
 
-P = ParamSpec("P")
-T = TypeVar("T")
 Place = tuple[str, str, int, int, bool]
 """As uproot has it: a file, its tree, and either a range of entries and True, or a step, the steps and False."""
 
@@ -87,7 +85,7 @@ class LazyEvents:
     def __len__(self) -> int:
         return int(ak.num(self.nano, axis=0).compute())
 
-    def __getitem__(self, selection: Any) -> "LazyEvents":
+    def __getitem__(self, selection: Any) -> LazyEvents:
         return replace(self, nano=self.nano[selection])
 
     def __getattr__(self, name: str) -> Any:
@@ -129,7 +127,7 @@ class _Step:
         return self.meta
 
 
-def partitionwise(function: Callable[P, T]) -> Callable[P, T]:
+def partitionwise[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Let a function or a method whose first parameter is `events` take lazy ones, and then give a lazy array."""
     place = function.__code__.co_varnames.index("events")
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from queue import Queue
-from typing import Any, TypeVar
+from typing import Any
 
 from uproot.source.chunk import Chunk, Source
 from uproot.source.coalesce import CoalesceConfig, coalesce_requests
@@ -25,7 +25,6 @@ _STALLS = (1, 2, 6)  # timeouts, in units of the first
 _PAUSES = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 _REQUEST_BYTES = 4 << 20  # XRootD's timeout is for a whole request, so none may be long
 _SEPARATE = CoalesceConfig(max_request_ranges=1)
-T = TypeVar("T")
 
 
 def _first_timeout() -> float:
@@ -42,7 +41,7 @@ def passing(source: str, error: BaseException) -> PassingError:
     return PassingError(f"{source}: its server or the network keeps failing ({cause}); the file itself may be sound.")
 
 
-def _patiently(address: str, request: Callable[[float], T]) -> T:
+def _patiently[T](address: str, request: Callable[[float], T]) -> T:
     """Repeat a request, with longer pauses after each failure and a longer timeout after each stall."""
     unit, stalls, pauses = _first_timeout(), 0, list(_PAUSES)
     while True:
@@ -76,7 +75,7 @@ class RemoteSource(Source):
     def closed(self) -> bool:
         return self._closed
 
-    def __enter__(self) -> "RemoteSource":
+    def __enter__(self) -> RemoteSource:
         return self
 
     def __exit__(self, *error: object) -> None:

@@ -34,7 +34,7 @@ class Hybrid:
         if not 0 <= self.beta <= 1:
             raise UserError(f"beta must lie between 0 and 1, got {self.beta}")
 
-    def met_tune(self, events: Events) -> "Hybrid":
+    def met_tune(self, events: Events) -> Hybrid:
         return Hybrid(met_tune(self.gnn, events), met_tune(self.puppi, events), self.beta)
 
     @partitionwise

@@ -48,7 +48,7 @@ class Parameters(NamedTuple):
     floor: tuple[float, ...]
 
     @classmethod
-    def of(cls, network: Cascade) -> "Parameters":
+    def of(cls, network: Cascade) -> Parameters:
         rings, rounds, wide = network.rings, list[Any](network.rounds), network.widen.out_features
         layers: list[Any] = [rings.embed, *list(rings.output)[::2], network.first, network.second, network.output]
         return cls._make(

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import safetensors.torch
 import torch
@@ -37,7 +37,7 @@ class Model:
         return _arrived, (self.data, KINDS[self.architecture["kind"]], computes)
 
     @classmethod
-    def of(cls, network: Network, architecture: Mapping[str, Any], training: Mapping[str, Any]) -> "Model":
+    def of(cls, network: Network, architecture: Mapping[str, Any], training: Mapping[str, Any]) -> Self:
         about = {
             "format_version": FORMAT_VERSION,
             "package_version": __version__,
@@ -49,7 +49,7 @@ class Model:
         return cls(safetensors.torch.save(tensors, {_KEY: json.dumps(about)}))
 
     @classmethod
-    def load(cls, name: str | Path) -> "Model":
+    def load(cls, name: str | Path) -> Self:
         """A bundled model by its name, or a file. Nothing in the file is run."""
         bundled = {path.stem: path for path in sorted(BUNDLED.glob("*.safetensors"))}
         path = bundled.get(name, Path(name)) if isinstance(name, str) else name
@@ -73,10 +73,10 @@ class Model:
             ) from error
         raise UserError(f"{name}: model format {version} is newer than this coffea-pu. Upgrade it.")
 
-    def with_training(self, training: Mapping[str, Any]) -> "Model":
+    def with_training(self, training: Mapping[str, Any]) -> Self:
         """The same weights in the same format, with another account of their training."""
         about = json.dumps(self.about | {"training": training})
-        return Model(safetensors.torch.save(safetensors.torch.load(self.data), {_KEY: about}))
+        return type(self)(safetensors.torch.save(safetensors.torch.load(self.data), {_KEY: about}))
 
     def save(self, path: str | Path) -> None:
         with atomic(path) as scratch:

@@ -27,7 +27,7 @@ class Grid(NamedTuple):
     cells: int
 
     @classmethod
-    def of(cls, radius: float) -> "Grid":
+    def of(cls, radius: float) -> Grid:
         size = max(radius * 1.001, _MIN_CELL)
         strips = int(2 * math.pi / size)
         return cls(float(radius), strips if strips >= 3 else 1, math.ceil(4 * _MAX_RAPIDITY / size))

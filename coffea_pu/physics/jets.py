@@ -25,13 +25,13 @@ class Jets(NamedTuple):
     phi: Array
     mass: Array
 
-    def take(self, index: Array) -> "Jets":
+    def take(self, index: Array) -> Jets:
         """The jets at `index`, which must keep the events in their order."""
         event = self.event[index]
         offsets = np.searchsorted(event, np.arange(len(self.offsets)))
         return Jets(offsets, event, self.pt[index], self.eta[index], self.phi[index], self.mass[index])
 
-    def scaled(self, factor: Array, min_pt: float = 0.0) -> tuple["Jets", Array]:
+    def scaled(self, factor: Array, min_pt: float = 0.0) -> tuple[Jets, Array]:
         """Those above `min_pt` once their four-vectors are multiplied, sorted anew; and where each one was."""
         scaled = self._replace(pt=self.pt * factor, mass=self.mass * factor)
         order = np.lexsort((-scaled.pt, self.event))
@@ -51,7 +51,7 @@ class Constituents(NamedTuple):
     particle: ak.Array
     """Their places among the chunk's flat particles."""
 
-    def take(self, index: Array) -> "Constituents":
+    def take(self, index: Array) -> Constituents:
         return Constituents(*(ak.to_packed(column[index]) for column in self))
 
 

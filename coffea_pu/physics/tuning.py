@@ -31,7 +31,7 @@ class Tuning:
     histograms: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, candidates: Mapping[str, Any], histograms: Mapping[str, Mapping[str, Any]]) -> "Tuning":
+    def of(cls, candidates: Mapping[str, Any], histograms: Mapping[str, Mapping[str, Any]]) -> Tuning:
         """From the sum of `fill`'s outputs."""
         return cls(candidates, {name: plain(of_method(hists, "")) for name, hists in histograms.items()}, histograms)
 
@@ -69,7 +69,7 @@ class Once:
 
     method: Method
 
-    def met_tune(self, events: Events) -> "Once":
+    def met_tune(self, events: Events) -> Once:
         return events.memo(("its MET tune", id(self.method)), lambda: Once(met_tune(self.method, events)))
 
     def __call__(self, events: Events) -> ak.Array:

@@ -39,7 +39,7 @@ class Results:
     _last: dict[str | None, dict[str, Any]] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
-    def load(cls, folder: str | Path) -> "Results":
+    def load(cls, folder: str | Path) -> Results:
         """The results that `run` stored in `folder`."""
         path = Path(folder) / HISTOGRAMS
         if not path.is_file():

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import TypeVar
 
 import awkward as ak
 from coffea.nanoevents import NanoEventsFactory
@@ -22,7 +21,6 @@ from coffea_pu.running.handles import opened
 CHUNK_PARTICLES = 3_600_000
 """Particles in a chunk by default: a basket of 500 events at pileup 200, which fits a 2 GB slot."""
 
-T = TypeVar("T")
 Span = tuple[int, int]
 
 
@@ -68,7 +66,7 @@ def inspect(item: Input, chunksize: int | None, particles: int = CHUNK_PARTICLES
         return File(item, treename, form, directory.file.fUUID, stamp, (*starts, len(sizes)), sumw or 0.0)
 
 
-def process(file: File, span: Span, function: Callable[[ak.Array], T], all_branches: bool = False) -> T:
+def process[T](file: File, span: Span, function: Callable[[ak.Array], T], all_branches: bool = False) -> T:
     """Call `function` on one chunk's NanoEvents, made as coffea's Runner makes them."""
     item, (start, stop) = file.input, span
     place = {"filename": item.path, "treename": file.treename, "entrystart": start, "entrystop": stop}

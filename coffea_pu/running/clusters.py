@@ -208,6 +208,6 @@ def cluster(executor: str, workers: int | None = None) -> Iterator[Client]:
     with connect(name, workers, ONE_THREAD, as_default=True) as (client, check):
         try:
             yield client
-        except (Exception, CancelledError):
+        except Exception, CancelledError:
             check()
             raise

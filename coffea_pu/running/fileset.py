@@ -59,7 +59,7 @@ def identity(path: str) -> Hashable:
     """The same for every name of one file, through symbolic and hard links."""
     try:
         status = Path(path).stat()
-    except (OSError, ValueError):  # an address, or a missing file
+    except OSError, ValueError:  # an address, or a missing file
         return path
     # Not every network file system keeps its inode numbers apart, so the size and the time must agree as well.
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns

@@ -104,7 +104,7 @@ class Folder:
     job: str
 
     @classmethod
-    def of(cls, path: str | Path, product: str, settings: Mapping[str, Any], resumable: bool) -> "Folder":
+    def of(cls, path: str | Path, product: str, settings: Mapping[str, Any], resumable: bool) -> Folder:
         ordered = without_placement(json.dumps(settings, default=repr))
         return cls(Path(path), product, digest([ordered, versions(), _code()]) if resumable else uuid.uuid4().hex)
 

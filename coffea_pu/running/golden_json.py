@@ -24,7 +24,7 @@ class GoldenJson:
     """Of each range, as run · 2³² + block, both sorted."""
 
     @classmethod
-    def load(cls, path: str | Path, keep_simulation: bool = False) -> "GoldenJson":
+    def load(cls, path: str | Path, keep_simulation: bool = False) -> GoldenJson:
         """CMS gives all simulated events run 1."""
         runs = parse_json(str(path))
         try:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import awkward as ak
 from tqdm.auto import tqdm
@@ -32,9 +32,6 @@ class Kept(Protocol):
         """No more will be added in this job."""
 
 
-K = TypeVar("K", bound=Kept)
-
-
 @dataclass
 class Ledger:
     """Each event of the inputs ends up in a result of `process`, in work done before, or in `skipped`."""
@@ -52,7 +49,7 @@ class Ledger:
     recall: Callable[[Input], File | None] = lambda item: None
     """An input as it was when an earlier job worked on it."""
 
-    def complete(
+    def complete[K: Kept](
         self,
         inputs: Sequence[Input],
         chunksize: int | None,

@@ -10,13 +10,13 @@ import math
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
+from compression import zstd
 from functools import reduce
 from typing import Any, NamedTuple
 
 import hist
 import numpy as np
 from coffea.processor import column_accumulator
-from cramjam import zstd
 
 from coffea_pu.particles import Array
 from coffea_pu.results.sums import Output, Part, Sparse
@@ -56,11 +56,11 @@ def pack(output: Mapping[str, Any], known: Collection[str] = ()) -> Packed:
     # Most bins hold one event's weight, or a small count, so their values repeat.
     table, codes = np.unique(content[bins], return_inverse=True)
     data = _joined(rest, {(digest, json.dumps(categories)): [np.diff(bins, prepend=0), codes, table]}, _WORKER_LEVEL)
-    return Packed(data, digest, b"" if digest in known else bytes(zstd.compress(form, _WORKER_LEVEL)))
+    return Packed(data, digest, b"" if digest in known else zstd.compress(form, _WORKER_LEVEL))
 
 
 def unpack_form(form: bytes) -> bytes:
-    return bytes(zstd.decompress(form))
+    return zstd.decompress(form)
 
 
 def _without_hists(output: Mapping[Any, Any], path: list[Any], hists: list[Any]) -> dict[Any, Any]:
@@ -91,7 +91,7 @@ def _joined(rest: Any, blocks: Mapping[Layout, list[Array]], level: int) -> byte
     ]
     sizes = [[[each.dtype.str, len(each)] for each in block] for block in arrays]
     header = json.dumps([plain.encode(rest), list(blocks), sizes]).encode()
-    return bytes(zstd.compress(b"".join([header, b"\n", *(a.tobytes() for block in arrays for a in block)]), level))
+    return zstd.compress(b"".join([header, b"\n", *(a.tobytes() for block in arrays for a in block)]), level)
 
 
 def _total(values: list[Any]) -> Any:
@@ -143,7 +143,7 @@ class Sum:
         self._rests: list[Any] = [{}]
 
     def add(self, data: bytes) -> None:
-        whole = bytes(zstd.decompress(data))
+        whole = zstd.decompress(data)
         offset = whole.index(b"\n") + 1
         rest, layouts, sizes = json.loads(whole[:offset])
         for (digest, categories), block in zip(layouts, sizes, strict=True):

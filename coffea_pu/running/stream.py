@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -21,7 +21,6 @@ from coffea_pu.running.fileset import Input
 from coffea_pu.running.golden_json import GoldenJson
 from coffea_pu.running.ledger import Ledger
 
-T = TypeVar("T")
 _FILES_AT_ONCE = 20
 _GOLDEN = "golden JSON"
 
@@ -43,7 +42,7 @@ class Selection:
         golden_json: str | Path | None,
         keep_simulation: bool = False,
         **rest: Any,
-    ) -> "Selection":
+    ) -> Selection:
         cuts: dict[str, PerEvent] = (
             {} if golden_json is None else {_GOLDEN: GoldenJson.load(golden_json, keep_simulation)}
         )
@@ -51,13 +50,15 @@ class Selection:
             cuts |= selection if isinstance(selection, Mapping) else {"selection": selection}
         return cls(cuts, selection is not None, **rest)
 
-    def for_pileup(self) -> "Selection":
+    def for_pileup(self) -> Selection:
         """Pileup-only events pass no trigger of an analysis."""
         return replace(
             self, cuts={n: cut for n, cut in self.cuts.items() if n == _GOLDEN}, all_branches=False, truth=False
         )
 
-    def apply(self, function: Callable[[Events, str], T], most: int | None, nano: ak.Array) -> tuple[T, dict[str, int]]:
+    def apply[T](
+        self, function: Callable[[Events, str], T], most: int | None, nano: ak.Array
+    ) -> tuple[T, dict[str, int]]:
         """`function` of a chunk's selected events and their file; and the cutflow up to the last of `most` events."""
         keep, cutflow = select(nano, self.cuts)
         if most is not None and keep.sum() > most:
@@ -76,7 +77,7 @@ class Stream:
     selection: Selection
     progress: bool
 
-    def map(
+    def map[T](
         self, function: Callable[[Events, str], T], inputs: Sequence[Input] | Events, max_events: int | None = None
     ) -> Iterator[tuple[T, dict[str, int]]]:
         """`function` of each chunk, and its cutflow. With `max_events`, chunks are drawn from across the files."""
@@ -109,7 +110,7 @@ class Stream:
             turns = [(turn, file, span) for file in files for turn, span in enumerate(_growing(file, share))]
             yield [(file, span) for _, file, span in sorted(turns, key=lambda item: item[0])]
 
-    def _in_order(
+    def _in_order[T](
         self, function: Callable[[Events, str], T], tasks: list[tuple[File, Span]], most: int | None
     ) -> Iterator[tuple[tuple[File, Span], tuple[T, dict[str, int]]]]:
         ledger = Ledger(self.pool, progress=self.progress and most is None)

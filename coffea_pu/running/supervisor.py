@@ -27,7 +27,7 @@ class Supervisor(SchedulerPlugin):
         self._stopping, self._thread = threading.Event(), threading.Thread(target=self._run, daemon=True)
         self.on_failure: Callable[[], None] = lambda: None
 
-    def __enter__(self) -> "Supervisor":
+    def __enter__(self) -> Supervisor:
         self._cluster.scheduler.add_plugin(self)
         try:
             self._cluster.sync(self._replace, [])

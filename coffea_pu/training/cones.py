@@ -22,7 +22,7 @@ class Cones(NamedTuple):
     """For each pair of `cone` and `particle`: (E, px, py, pz), turned and boosted so that the axis is along x."""
 
     @classmethod
-    def around(cls, jets: Jets, flat: Particles, among: Array) -> "Cones":
+    def around(cls, jets: Jets, flat: Particles, among: Array) -> Cones:
         """The particles in the mask `among` that lie around each jet's axis."""
         index = np.flatnonzero(among)
         place, offsets = flat.where(among).locate(jets.event)

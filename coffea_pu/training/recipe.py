@@ -48,7 +48,7 @@ class Recipe:
     """flow: the cost of giving every particle a weight above zero."""
 
     @classmethod
-    def of(cls, objectives: tuple[str, ...], fine_tuning: bool) -> "Recipe":
+    def of(cls, objectives: tuple[str, ...], fine_tuning: bool) -> Recipe:
         """The settings with which `train` uses these objectives."""
         scale = 0.1 if fine_tuning else 1.0
         if objectives[0] in ("masking", "origin"):  # as in the paper

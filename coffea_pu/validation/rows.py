@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-T = TypeVar("T")
 
-
-def joined(parts: Sequence[T]) -> T:
+def joined[T](parts: Sequence[T]) -> T:
     """Dataclasses and mappings of arrays, joined array by array. A name that some parts lack is left out."""
     first: Any = parts[0]
     if is_dataclass(first) and not isinstance(first, type):

@@ -118,7 +118,7 @@ def test_the_scheduler_refuses_strangers_and_ctrl_c_cancels_the_jobs(site, tmp_p
             with context.wrap_socket(socket.create_connection(("127.0.0.1", port), 20)) as stranger:
                 try:
                     greeting = stranger.recv(1)
-                except (ssl.SSLError, ConnectionError):
+                except ssl.SSLError, ConnectionError:
                     greeting = b""
             assert greeting == b""
             shown = ["scontrol", "show", "job"] if SYSTEM == "slurm" else ["condor_q", "-long"]

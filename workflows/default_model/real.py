@@ -31,7 +31,7 @@ class _Recomputed:
 
     puppi: pu.Puppi
 
-    def met_tune(self, events: pu.Events) -> "_Recomputed":
+    def met_tune(self, events: pu.Events) -> _Recomputed:
         return _Recomputed(self.puppi.met_tune(events))
 
     def __call__(self, events: pu.Events) -> ak.Array:
