@@ -55,7 +55,7 @@ class ChunkProcessor(ProcessorABC):
         parts = formats.lazy_branches(nano, further).to_delayed()
         metadata = nano._meta.layout.purelist_parameter("metadata") or {}
         each = dask.delayed(partial(self._partition, selection, self.weight and itemgetter(_WEIGHT), metadata))
-        outputs = list(map(each, parts, lazy.places(nano)))
+        outputs = list(map(each, parts, lazy.places(nano), strict=True))
         while len(outputs) > 1:
             outputs = [dask.delayed(accumulate)(outputs[n : n + _SUMMANDS]) for n in range(0, len(outputs), _SUMMANDS)]
         return outputs[0]

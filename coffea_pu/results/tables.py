@@ -70,7 +70,9 @@ def text_table(table: Rows) -> str:
     table = [list(map(printable, row)) for row in table]
     first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
     spaced = [width + 3 for width in widths]
-    return "\n".join(title.ljust(first) + "".join(map(str.rjust, cells, spaced)) for title, *cells in table)
+    return "\n".join(
+        title.ljust(first) + "".join(map(str.rjust, cells, spaced, strict=True)) for title, *cells in table
+    )
 
 
 def printable(text: str) -> str:

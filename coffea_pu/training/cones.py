@@ -52,6 +52,6 @@ def jet_errors(flat: Particles, weights: Tensor, target: Tensor, terms: Iterable
     known = target.cpu().numpy()
     jets = Clustering(flat, known * (known > _JET_WEIGHT)).jets(DEFAULT_RADIUS, _JET_PT)
     cones = Cones.around(jets, flat, (known + weights.detach().cpu().numpy()) > 0)
-    errors = map(torch.sub, cones.log_pt_and_mass(weights), cones.log_pt_and_mass(target))
+    errors = map(torch.sub, cones.log_pt_and_mass(weights), cones.log_pt_and_mass(target), strict=True)
     losses = [share * (e / width).square().log1p().sum() for (share, width), e in zip(terms, errors, strict=True)]
     return torch.stack(losses).sum().float() / len(flat)
