@@ -60,7 +60,7 @@ endif
 
 $(IMAGES)/created:
 	rm -rf $(IMAGES)
-	micromamba create --quiet --yes --prefix "$(CURDIR)/$(IMAGES)" --channel conda-forge python=$(VERSION) pip xrootd ndcctools
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(IMAGES)" --channel conda-forge python=$(VERSION) pip xrootd
 	touch $@
 
 $(IMAGES)/installed: pyproject.toml tests/images.txt $(IMAGES)/created
