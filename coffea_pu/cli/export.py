@@ -10,10 +10,10 @@ from coffea_pu.cli import options
 
 @click.command()
 @click.argument("model")
-@options.output("The file: model.onnx for ONNX, or model.pt for TorchScript.")
+@options.output("The file: model.onnx (ONNX), model.pt (TorchScript) or model.pt2 (torch.export).")
 @options.overwrite
 def export(model: str, output: Path, overwrite: bool) -> None:
-    """Write a model as ONNX or TorchScript, which run without this package.
+    """Write a model as a file that runs without this package.
 
     MODEL is a bundled model's name, or a file from `train`.
     """

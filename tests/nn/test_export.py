@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-import warnings
 
 import awkward as ak
 import numpy as np
@@ -14,6 +13,7 @@ from samples import DATA, by_hand, cli, detected, flat
 
 import coffea_pu as pu
 from coffea_pu.nn.architectures import ARCHITECTURES, build
+from coffea_pu.nn.deprecations import without_deprecations
 from coffea_pu.nn.model_file import Model
 from coffea_pu.particles import MAX_PARTICLES
 
@@ -25,6 +25,22 @@ for name in sys.argv[1:]:
     expected = arrays.pop("weights")
     assert 0.02 < expected[arrays["label"] == 2].mean() < 0.98
     torch.testing.assert_close(torch.jit.load(name)(**arrays), expected, atol=1e-5, rtol=0)
+"""
+PROGRAM_ALONE = """
+import sys, torch, numpy as np
+sys.modules.update(dict.fromkeys(["coffea_pu", "numba", "torch_geometric"]))
+program = torch.export.load(sys.argv[1]).module()
+arrays = {key: torch.from_numpy(values) for key, values in np.load(sys.argv[1] + ".reference.npz").items()}
+expected = arrays.pop("weights")
+torch.testing.assert_close(program(**arrays), expected, atol=1e-5, rtol=0)
+for size, counts in ((0, []), (0, [0]), (700, [700])):
+    part = {name: values[:size] for name, values in arrays.items()} | {"counts": torch.tensor(counts).long()}
+    torch.testing.assert_close(program(**part), expected[:size], atol=1e-5, rtol=0)
+for name, value in (("counts", 1), ("eta", np.nan), ("label", 3)):
+    try:
+        program(**arrays | {name: torch.full_like(arrays[name], value)})
+    except RuntimeError as error:
+        print(error)
 """
 RUNTIME_ALONE = """
 import sys
@@ -54,7 +70,7 @@ def arrays(events):
 
 
 def loaded(model, folder):
-    with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated
+    with without_deprecations():
         return torch.jit.load(pu.export(model, folder / "model.pt"))
 
 
@@ -147,6 +163,21 @@ def test_torchscript_gives_its_reference_weights_with_torch_alone(tmp_path):
     subprocess.run([sys.executable, "-W", "ignore", "-c", TORCH_ALONE, *tmp_path.glob("*.pt")], check=True)
 
 
+def test_a_program_has_the_onnx_inputs_and_gives_its_reference_weights_with_torch_alone(in_onnx, tmp_path):
+    gnn, onnx_path, _ = in_onnx
+    path = pu.export(gnn.model, tmp_path / "model.pt2")
+    refusals = subprocess.check_output([sys.executable, "-c", PROGRAM_ALONE, path], text=True).splitlines()
+    assert [message in refusal for message, refusal in zip(FAULTS, refusals, strict=True)] == [True] * 3
+    with np.load(f"{path}.reference.npz") as reference:
+        assert set(reference) == {"weights", *(each.name for each in onnx.load(onnx_path).graph.input)}
+    assert b"coffea_pu/" not in path.read_bytes()
+
+
+def test_an_unknown_suffix_is_refused(tmp_path):
+    with pytest.raises(pu.UserError, match=r"m\.onx: the name must end in \.onnx"):
+        pu.export("default", tmp_path / "m.onx")
+
+
 def test_torchscript_keeps_events_apart_under_coffeas_wrapper(tmp_path):
     class Weights(torch_wrapper):
         def prepare_awkward(self, particles):
@@ -154,7 +185,7 @@ def test_torchscript_keeps_events_apart_under_coffeas_wrapper(tmp_path):
             return [], {name: ak.flatten(particles[name]) for name in names} | {"counts": ak.num(particles)}
 
     events = detected("hbb", 3, 20)
-    with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated
+    with without_deprecations():
         weights = Weights(str(pu.export("default", tmp_path / "model.pt")))(events.particles)
     np.testing.assert_allclose(weights, flat(pu.GNN()(events)), atol=1e-5)
 

@@ -1,47 +1,49 @@
-"""A model as a file that runs without this package: ONNX or TorchScript."""
+"""A model as a file that runs without this package: ONNX, TorchScript or a `torch.export` program."""
 
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from coffea_pu.errors import UserError
-from coffea_pu.nn.export import reference, to_torchscript
+from coffea_pu.nn.export import reference
 from coffea_pu.nn.model_file import Model
 from coffea_pu.storage import atomic, require_new
 
+_WRITERS = {".onnx": "to_onnx", ".pt": "to_torchscript", ".pt2": "to_program"}
+"""By suffix, the module that writes it. Each is imported when needed, since their libraries take seconds."""
+
 
 def export(model: str | Path, output: str | Path, *, overwrite: bool = False) -> Path:
-    """Write a model as ONNX or TorchScript, with its neighbour search inside. Both take many events at once.
+    """Write a model as a file that runs without this package, does its own neighbour search, and takes many events.
 
     Beside it goes `OUTPUT.reference.npz`: a few events as the file's inputs, and the `weights` that it must give.
 
     Args:
         model: A bundled model's name, or a file from `train`.
-        output: The file to write: ONNX if its name ends in `.onnx`, and otherwise TorchScript.
+        output: The file to write: `.onnx` for ONNX, `.pt` for TorchScript, or `.pt2` for a `torch.export` program.
         overwrite: Replace both files if they exist.
 
     Example:
         >>> pu.export("default", "exported.pt").name
         'exported.pt'
     """
-    loaded, beside = Model.load(model), reference_path(output)
+    if (suffix := Path(output).suffix.lower()) not in _WRITERS:
+        raise UserError(f"{output}: the name must end in .onnx (ONNX), .pt (TorchScript) or .pt2 (torch.export).")
+    loaded = Model.load(model)
+    beside = reference_path(output)
     for path in (output, beside):
         require_new(path, overwrite)
     inputs = reference.inputs(loaded)
     weights = reference.weights(loaded, inputs)
     with atomic(output) as scratch, atomic(beside) as reference_scratch:
-        if Path(output).suffix.lower() == ".onnx":
-            from coffea_pu.nn.export import to_onnx  # its libraries take seconds to import
-
-            try:
-                inputs = {name: inputs[name] for name in to_onnx.write(loaded, inputs, scratch)}
-            except UserError as error:
-                raise UserError(f"{model}: {error}") from error
-        else:
-            to_torchscript.write(loaded, scratch)
+        try:
+            read = import_module(f"{__name__}.{_WRITERS[suffix]}").write(loaded, inputs, scratch)
+        except UserError as error:
+            raise UserError(f"{model}: {error}") from error
         with reference_scratch.open("wb") as stream:
-            np.savez(stream, weights=weights, **dict[str, Any](inputs))
+            np.savez(stream, weights=weights, **dict[str, Any]({name: inputs[name] for name in read}))
     return Path(output)
 
 

@@ -5,20 +5,12 @@ from typing import Any
 import torch
 from onnxscript import ir
 from onnxscript import opset18 as op
-from torch import Tensor
+
+from coffea_pu.nn.export.tracing import CHECKED
 
 OPSET = 18
 MESSAGE = "coffea_pu.message"
 _INT64 = ir.DataType.INT64
-
-
-@torch.library.custom_op("coffea_pu::checked", mutates_args=())
-def _checked(values: Tensor, faults: Tensor, message: str) -> Tensor:
-    """What `checks.checked` leaves in a traced graph. It is only ever translated."""
-    raise NotImplementedError
-
-
-_checked.register_fake(lambda values, faults, message: torch.empty_like(values))
 
 
 def checked(values: Any, faults: Any, message: str) -> Any:
@@ -97,7 +89,7 @@ def embedding_bag(
 
 _ATEN = torch.ops.aten
 TRANSLATIONS: dict[Any, Any] = {
-    torch.ops.coffea_pu.checked.default: checked,
+    CHECKED: checked,
     _ATEN.index_select.default: index_select,
     _ATEN.mv.default: matmul,
     _ATEN.matmul.default: matmul,

@@ -12,6 +12,11 @@ from coffea_pu.nn.graph import Batch, offsets_of
 from coffea_pu.nn.model_file import Model
 
 
+def _checked_label(label: Tensor) -> Tensor:
+    message = "label must be 0 (pileup track), 1 (leading-vertex track) or 2 (any other particle)"
+    return checked(label, (label < 0) | (label > 2), message)
+
+
 class Standalone(nn.Module):
     """What both exports share. The particles' arrays are flat over the events, and `counts` says how many each has."""
 
@@ -34,14 +39,10 @@ class Standalone(nn.Module):
         live = pt > 0
         physical = (pt >= 0) & (pt < 1e12) & (phi.abs() < math.inf) & ((eta.abs() < 20) | ~live)
         pt = checked(pt, ~physical, "pt, eta and phi must be finite and physical")
+        label = _checked_label(label)
         if self.version_1 and self.version_1_label in columns:
             released = columns[self.version_1_label].float()
-            label = torch.where(released.isnan(), label.float(), released).long()
-        label = checked(
-            label,
-            (label < 0) | (label > 2),
-            "label must be 0 (pileup track), 1 (leading-vertex track) or 2 (any other particle)",
-        )
+            label = _checked_label(torch.where(released.isnan(), label.float(), released).long())
         live = pt > 0  # anew, so that in ONNX all that follows waits for the checks
         turn = torch.tensor(2 * math.pi, dtype=torch.float64, device=pt.device)
         wrapped = (phi.double() - turn * torch.round(phi.double() / turn)).float()

@@ -2,12 +2,14 @@
 
 import json
 import math
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
 from coffea_pu.columns import COLUMNS
+from coffea_pu.neighbours import Array
 from coffea_pu.nn import script
 from coffea_pu.nn.export.standalone import Standalone
 from coffea_pu.nn.features import FEATURES
@@ -70,5 +72,7 @@ class WithOptionalArguments(nn.Module):
         return self.standalone(pt, eta.float(), phi, label, given, sizes, extent)
 
 
-def write(model: Model, path: Path) -> None:
+def write(model: Model, example: Mapping[str, Array], path: Path) -> list[str]:
+    """Returns the names of the file's inputs, which are all of `example`."""
     script.save(WithOptionalArguments(model), path, {"about.json": json.dumps(model.about)})
+    return list(example)
