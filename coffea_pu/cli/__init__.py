@@ -41,6 +41,12 @@ def _interrupt_again(unraisable: sys.UnraisableHookArgs) -> None:
         sys.__unraisablehook__(unraisable)
 
 
+def _skip_last_collection() -> None:
+    """Not where torch's optimisers have imported triton, which would report its frozen objects as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main() -> None:
     sys.unraisablehook = _interrupt_again
     # A polite kill or a closed terminal ends a job as Ctrl-C does: work is saved and batch jobs are cancelled.
@@ -49,7 +55,7 @@ def main() -> None:
             signal.signal(number, signal.default_int_handler)
     # The libraries make a million lasting objects. Searching them for garbage, on the way in and out, takes seconds.
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     try:
         command(prog_name="coffea-pu")
     except UserError as error:
