@@ -19,6 +19,7 @@ from coffea_pu.physics import area
 from coffea_pu.physics.histograms import Book, Truth
 from coffea_pu.physics.jets import Clustering, check_radius
 from coffea_pu.physics.met import missing
+from coffea_pu.pickling import quote_annotations
 
 CALIBRATED, SUBTRACTED, UNCORRECTED = "calibrated", "ρA subtracted", "uncorrected"
 _CALIBRATED_PT = 5.0
@@ -79,6 +80,9 @@ class PileupProcessor(ChunkProcessor):
         for radius in self.radii:
             check_radius(radius)
         self._calibrations()
+        cuts = self.selection.values() if isinstance(self.selection, Mapping) else [self.selection]
+        for function in (*self.methods.values(), *cuts, self.weight):
+            quote_annotations(function)  # for coffea's executors, which call cloudpickle themselves
         if isinstance(self.selection, Mapping) and "all" in self.selection:
             raise UserError('A cut cannot be named "all": the cutflow uses that name for the events before the cuts')
 

@@ -12,6 +12,10 @@ from coffea_pu.errors import UserError
 from coffea_pu.nn.graph import Batch
 
 Compute = Callable[[Batch], Tensor]
+WHERE_TO_DEFINE = (
+    "Import the module that defines it. If your script or notebook defines it, move it to a module of its own: "
+    "workers import modules, but do not run your script."
+)
 
 
 class Feature(NamedTuple):
@@ -65,7 +69,7 @@ class Features(nn.Module):
     def __init__(self, names: Sequence[str]) -> None:
         super().__init__()
         if unknown := [name for name in names if name not in FEATURES]:
-            raise UserError(f"The feature {unknown[0]!r} is not defined. Import the module that defines it.")
+            raise UserError(f"The feature {unknown[0]!r} is not defined. {WHERE_TO_DEFINE}")
         self.names = list(names)
         self.each = nn.ModuleList(_One(FEATURES[name].compute) for name in names)
 

@@ -1,7 +1,6 @@
 """Compiling and saving with TorchScript, which is deprecated upstream."""
 
-import threading
-import warnings
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,18 +8,26 @@ from typing import Any
 
 import torch
 
+from coffea_pu.errors import UserError
+from coffea_pu.nn.deprecations import without_deprecations
 from coffea_pu.nn.model_file import Model
 from coffea_pu.nn.native import place
 
 _COMPILED: dict[tuple[str, torch.device], Any] = {}
-_LOCK = threading.Lock()
 
 
-@contextmanager
-def _without_deprecation() -> Iterator[None]:
-    with _LOCK, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r".*torch\.jit\..*(deprecated|not supported)")
-        yield
+def _script(module: torch.nn.Module) -> Any:
+    """A user's feature or network that TorchScript cannot compile gets an error with the cause."""
+    try:
+        return torch.jit.script(module)
+    except (RuntimeError, NameError, OSError, torch.jit.frontend.FrontendError) as error:
+        if name := re.search(r"(?:name|Unknown type name) '([\w.]+)'", str(error)):
+            cause = f"it evaluates annotations, and {name[1]} is not defined. Import it outside `if TYPE_CHECKING:`."
+        elif re.search("Can't get source|could not get source", str(error)):
+            cause = "it finds no source. Define features and networks in a module of your own, and import that."
+        else:
+            cause = str(error).strip()
+        raise UserError(f"TorchScript cannot compile the network: {cause}") from error
 
 
 def compiled(model: Model, device: torch.device) -> Any:
@@ -29,8 +36,8 @@ def compiled(model: Model, device: torch.device) -> Any:
     if key not in _COMPILED:
         network = model.network()
         place(network, device, training=False)
-        with _without_deprecation():
-            _COMPILED[key] = torch.jit.script(network)
+        with without_deprecations():
+            _COMPILED[key] = _script(network)
     return _COMPILED[key]
 
 
@@ -55,5 +62,5 @@ def running() -> Iterator[None]:
 
 
 def save(module: torch.nn.Module, path: Path, extra_files: dict[str, str]) -> None:
-    with _without_deprecation(), path.open("wb") as stream:
-        torch.jit.save(torch.jit.script(module.eval().requires_grad_(False)), stream, extra_files)
+    with without_deprecations(), path.open("wb") as stream:
+        torch.jit.save(_script(module.eval().requires_grad_(False)), stream, extra_files)

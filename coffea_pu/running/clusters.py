@@ -1,10 +1,13 @@
 """dask clusters: a user's own, or one started here and closed to other users by TLS."""
 
+import ast
 import logging
 import os
 import shutil
 import signal
+import sys
 import tempfile
+import traceback
 from asyncio import CancelledError
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -152,6 +155,22 @@ def _batch(system: str, jobs: int, environment: Mapping[str, str]) -> Iterator[t
             yield started, supervisor
 
 
+def _require_main_guard() -> None:
+    """Each local dask worker first runs the user's script again, and without a guard would start a cluster too."""
+    script = getattr(sys.modules["__main__"], "__file__", "")
+    if not script.endswith(".py") or Path(script).name == "__main__.py" or not Path(script).is_file():
+        return  # Python runs none of these again
+    stack = traceback.extract_stack()
+    lines = [frame.lineno for frame in stack if frame.filename == script and frame.name == "<module>"]
+    guards = [node for node in ast.walk(ast.parse(Path(script).read_bytes())) if isinstance(node, ast.If)]
+    guarded = {line for guard in guards for line in range(guard.lineno, (guard.end_lineno or 0) + 1)}
+    if lines and lines[0] not in guarded:
+        raise UserError(
+            f"{script}, line {lines[0]}: dask's local workers run this script again as they start. "
+            'Put its work under `if __name__ == "__main__":`.'
+        )
+
+
 @contextmanager
 def connect(
     executor: Any, workers: int | None, environment: Mapping[str, str], as_default: bool = False
@@ -164,6 +183,7 @@ def connect(
         target, supervisor = executor, None
         stack.enter_context(dask.config.set({**_NO_PAGES, **_NO_PAUSE, **_NO_SAMPLING}))
         if executor == "dask":
+            _require_main_guard()
             local = LocalCluster(
                 n_workers=workers or loky.cpu_count(),
                 threads_per_worker=1,
@@ -192,7 +212,8 @@ def cluster(executor: str, workers: int | None = None) -> Iterator[Client]:
     """Start the cluster that `run` would, for coffea's `DaskExecutor` and a processor of your own.
 
     It takes the same dask-jobqueue configuration, accepts only TLS, replaces the jobs that end, and cancels them all
-    when the block is left. Within the block it is dask's default client.
+    when the block is left. Within the block it is dask's default client. In a script, start local processes under
+    `if __name__ == "__main__":`.
 
     Args:
         executor: `"slurm"`, `"htcondor"`, or `"dask"` for local processes.

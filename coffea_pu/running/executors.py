@@ -16,8 +16,7 @@ from operator import length_hint
 from queue import Empty, SimpleQueue
 from typing import Any
 
-import cloudpickle
-
+from coffea_pu import pickling
 from coffea_pu.errors import InputError, PassingError, UserError
 from coffea_pu.running import handles
 
@@ -125,7 +124,7 @@ class Pool:
                     size = max(min(bundle, in_time, finished // window, length_hint(tasks) // window), 1)
                     if not (some := list(islice(tasks, size))):
                         break
-                    future = self.submit(run, cloudpickle.dumps((partial(_attempt, function), some)))
+                    future = self.submit(run, pickling.dumps((partial(_attempt, function), some)))
                     pending[future] = some
                     future.add_done_callback(done.put)
                 if not pending:

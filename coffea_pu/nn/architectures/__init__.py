@@ -7,6 +7,7 @@ from coffea_pu.errors import UserError
 from coffea_pu.nn.architectures.cascade import Cascade
 from coffea_pu.nn.architectures.context import Context
 from coffea_pu.nn.architectures.two_layers import TwoLayers
+from coffea_pu.nn.features import WHERE_TO_DEFINE
 from coffea_pu.nn.network import Network
 
 KINDS: dict[str, type[Network]] = {"cascade": Cascade, "two_layers": TwoLayers, "context": Context}
@@ -69,5 +70,5 @@ def build(architecture: Mapping[str, Any]) -> Network:
     """A network with fresh weights."""
     settings = dict(architecture)
     if (kind := settings.pop("kind")) not in KINDS:
-        raise UserError(f"The network {kind!r} is not defined. Import the module that registers it.")
+        raise UserError(f"The network {kind!r} is not defined. {WHERE_TO_DEFINE}")
     return KINDS[kind](**settings)
