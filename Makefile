@@ -61,6 +61,10 @@ endif
 $(IMAGES)/created:
 	rm -rf $(IMAGES)
 	micromamba create --quiet --yes --prefix "$(CURDIR)/$(IMAGES)" --channel conda-forge python=$(VERSION) pip xrootd
+	@# TaskVine comes in an environment of its own, since it would hold Python back. Its module loads in a newer one.
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(IMAGES)/taskvine" --channel conda-forge python=3.11 ndcctools
+	ln -s "$(CURDIR)/$(IMAGES)"/taskvine/lib/python3.11/site-packages/ndcctools $(IMAGES)/lib/python$(VERSION)/site-packages
+	ln -s "$(CURDIR)/$(IMAGES)"/taskvine/bin/vine_worker $(IMAGES)/bin
 	touch $@
 
 $(IMAGES)/installed: pyproject.toml tests/images.txt $(IMAGES)/created

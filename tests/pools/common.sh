@@ -47,10 +47,15 @@ wait_for() {
 }
 
 run_tests() {
-    # The checkout's environment may hang on a Python that only root can read, so the system's borrows its packages.
-    /usr/bin/python3 -m venv --without-pip "$POOL/venv"
-    local borrowed own
-    borrowed=$("${VIRTUAL_ENV:-$REPO/.venv}/bin/python" -c "import site; print(site.getsitepackages()[0])")
+    # The checkout's environment may hang on a Python that only root can read. Then a copy of it borrows its packages.
+    local python="${VIRTUAL_ENV:-$REPO/.venv}/bin/python" base borrowed own
+    base=$("$python" -c "import sys; print(sys.base_prefix)")
+    if ! as_user test -x "$base/bin/python3"; then
+        cp -r "$base/." "$POOL/python"
+        base=$POOL/python
+    fi
+    "$base/bin/python$(cat "$REPO/.python-version")" -m venv --without-pip "$POOL/venv"
+    borrowed=$("$python" -c "import site; print(site.getsitepackages()[0])")
     own=$("$POOL/venv/bin/python" -c "import site; print(site.getsitepackages()[0])")
     printf '%s\n' "$REPO" "$borrowed" > "$own/checkout.pth"
     cd "$POOL"

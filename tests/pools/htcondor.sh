@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Start a one-machine HTCondor, run tests/pools through it, and stop it.
 source "$(dirname "$0")/common.sh"
-install_packages patchelf debian-archive-keyring python3-venv
+install_packages patchelf debian-archive-keyring
 
 # Debian 12 has no HTCondor. Debian 13's is unpacked into a folder, with the C library that it was built for.
 root=$CACHE/condor

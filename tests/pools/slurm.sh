@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Start a one-machine Slurm, run tests/pools through it, and stop it.
 source "$(dirname "$0")/common.sh"
-install_packages slurm-wlm munge python3-venv
+install_packages slurm-wlm munge
 
 host=$(hostname -s)
 mkdir "$POOL/state" "$POOL/spool"

@@ -7,9 +7,12 @@ jobqueue:
     disk: 2GB
     log-directory: logs
 
-    # Software: workers run the driver's Python, by its path, which suits an environment on a shared disk or CVMFS.
-    # With no shared disk, name a container that has the same version of coffea-pu: set `python` and the image below.
-    # python: python3
+    # Software: workers run the driver's Python 3.14, by its path. So start the driver from a shared disk or CVMFS:
+    #   micromamba create --yes --prefix /shared/coffea-pu --channel conda-forge python=3.14 pip xrootd
+    #   /shared/coffea-pu/bin/pip install .
+    # With no shared disk, run those two commands in a container image, and set `python` and the image below.
+    # coffea's own images have an older Python.
+    # python: /shared/coffea-pu/bin/python
     # A job compiles its kernels, for half a minute, unless the jobs share a folder for them:
     # job-script-prologue: [export NUMBA_CACHE_DIR=/path/on/a/shared/disk]
     job-extra-directives:

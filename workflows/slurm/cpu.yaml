@@ -9,8 +9,11 @@ jobqueue:
     # queue: short
     # account: my-project
 
-    # Software: workers run the driver's Python, by its path, which suits an environment on a shared disk.
-    # For a container: python: apptainer exec /images/coffea-pu.sif python
+    # Software: workers run the driver's Python 3.14, by its path. So start the driver from a shared disk:
+    #   micromamba create --yes --prefix /shared/coffea-pu --channel conda-forge python=3.14 pip xrootd
+    #   /shared/coffea-pu/bin/pip install .
+    # For a container that holds that environment:
+    # python: apptainer exec /images/coffea-pu.sif /shared/coffea-pu/bin/python
 
     # Grid proxy, for root:// files. Keep it where only you can read it, and the workers can:
     #   voms-proxy-init --voms cms --valid 48:00 --out ~/.x509_proxy
