@@ -14,6 +14,7 @@ import pytest
 from samples import branches, without, write, write_events
 
 import coffea_pu as pu
+from coffea_pu.nn.deprecations import without_deprecations
 from processors import dijet_mass, z_recoil
 
 ROOT = Path(__file__).parents[1]
@@ -57,7 +58,7 @@ def test_the_analyses_run_on_miniaod_and_too_few_z_events_give_no_empty_figure(r
 
 
 def test_a_users_own_pyg_model_runs_as_a_method(sample, tmp_path):
-    with warnings.catch_warnings(action="ignore"):  # PyG uses TorchScript as it is imported
+    with without_deprecations():
         from processors import own_pyg_model
     training = write_events(tmp_path / "train.root", "znunu", 60, 20, first=100)
     assert own_pyg_model.main([str(training), str(sample), "--epochs", "3"]).scores()["mine"]["auc"] > 0.7
@@ -98,9 +99,9 @@ def test_the_quick_paper_workflow_gives_every_table_and_figure(tmp_path):
 def test_the_manuals_python_runs(page, sample, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(sample, "znunu.root")
-    names = {}
+    names = {"__name__": "__main__"}
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "`torch.jit.load` is deprecated")
+        warnings.filterwarnings("ignore", "`torch.jit.load` is not supported in Python 3.14")
         for code in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
             exec(code, names)
     assert names["pu"] is pu

@@ -3,7 +3,6 @@
 import pickle
 import subprocess
 import sys
-import warnings
 from pathlib import Path
 
 import awkward as ak
@@ -16,6 +15,7 @@ from samples import branches, flat, make_events, rebuilt, write
 import coffea_pu as pu
 from coffea_pu import formats
 from coffea_pu.formats.protocol import Format
+from coffea_pu.nn.deprecations import without_deprecations
 
 
 def timed(count, seed):
@@ -32,7 +32,7 @@ def test_a_new_column_goes_from_arrays_through_training_to_the_export(tmp_path, 
     weights = flat(gnn(events))
     assert weights[events.unlabelled & hard].mean() > 0.7 > 0.15 > weights[events.unlabelled & ~hard].mean()
 
-    with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated
+    with without_deprecations():
         exported = torch.jit.load(pu.export(tmp_path / "m", tmp_path / "m.pt"))
     one = {name: torch.tensor(events.particles[0][name].to_numpy()) for name in events.particles.fields}
     arguments = [one[name] for name in ("pt", "eta", "phi", "label", "pdgId")]

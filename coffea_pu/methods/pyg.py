@@ -1,6 +1,5 @@
 """Events as PyTorch Geometric graphs, for users who bring their own model."""
 
-import warnings
 from typing import Any
 
 import awkward as ak
@@ -12,6 +11,7 @@ from coffea_pu.errors import UserError
 from coffea_pu.events import Events
 from coffea_pu.formats import as_events
 from coffea_pu.labels import LV, PU, UNLABELLED
+from coffea_pu.nn.deprecations import without_deprecations
 from coffea_pu.particles import wrap_phi
 
 
@@ -31,7 +31,7 @@ def to_pyg(events: Events | ak.Array, radius: float = 0.4, *, truth: bool = Fals
         >>> pu.to_pyg(events, radius=0.3)[0].x.shape[1]
         4
     """
-    with warnings.catch_warnings(action="ignore"):  # PyG uses TorchScript, which is deprecated, as it is imported
+    with without_deprecations():
         from torch_geometric.data import Data
 
     if not 0.01 <= radius <= 2:

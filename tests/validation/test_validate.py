@@ -45,12 +45,13 @@ def test_the_recoil_the_stored_met_and_a_dijet_are_measured_as_by_hand():
 
 
 def test_data_is_shown_over_simulation_and_truth_changes_no_score(tmp_path):
-    simulation = pu.simulate(tmp_path / "z.root", "zmumu", 70, 10, pool_size=100, progress=False)
+    simulation = pu.simulate(tmp_path / "z.root", "zmumu", 70, 30, pool_size=200, progress=False)
     data = write(tmp_path / "data.root", without(branches(simulation), "GenCands", "PFCands_hardFraction", "Pileup"))
-    methods = {"<b>$all": pu.CHS(), "puppi": pu.Puppi()}
+    methods = {"<b>$all": lambda events: ak.ones_like(events.particles.pt), "puppi": pu.Puppi()}
     found = pu.validate([simulation, data], tmp_path / "out", methods, progress=False)
     assert found.scores["data"] == found.scores["simulation"]
     assert found.scores["data"]["puppi"]["z_recoil_response"] == pytest.approx(0.95, abs=0.1)
+    # Keeping all of 30 collisions is far worse than PUPPI, on whichever events Pythia's version makes.
     assert found.scores["data"]["<b>$all"]["z_recoil_perpendicular_gain_over_puppi"] < -0.1
     assert "dijet_asymmetry" not in found.scores["data"]["puppi"]
     page, summary = ((tmp_path / "out" / name).read_text("utf-8") for name in ("report.html", "summary.json"))

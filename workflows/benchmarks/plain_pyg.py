@@ -4,14 +4,15 @@ This is the baseline of the benchmarks, and the oracle of the tests. It shares o
 """
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-with warnings.catch_warnings(action="ignore"):  # PyG uses TorchScript, which is deprecated, as it is imported
+from coffea_pu.nn.deprecations import without_deprecations
+
+with without_deprecations():
     from torch_geometric.nn import MessagePassing, global_mean_pool
 
 

@@ -1,10 +1,9 @@
 """The networks of arXiv:2203.15823 and of its slides: two rounds of messages on a radius graph, then a perceptron."""
 
-import warnings
-
 import torch
 from torch import Tensor, nn
 
+from coffea_pu.nn.deprecations import without_deprecations
 from coffea_pu.nn.edge_kernels import EdgeKernels
 from coffea_pu.nn.graph import Batch, Graph, run_sums, segment_sum
 from coffea_pu.nn.network import Network, perceptron
@@ -60,12 +59,13 @@ class SageLayer(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         # PyG scripts some of its own modules as it is imported, and torch warns once that sparse tensors are in beta.
-        with warnings.catch_warnings(action="ignore"), torch.device("cpu"):
+        with without_deprecations(), torch.device("cpu"):
             from torch_geometric.nn import SAGEConv
 
             torch.eye(1).to_sparse_csr()
             torch.sparse.check_sparse_tensor_invariants.disable()
-        self.convolution = SAGEConv(inputs, outputs, aggr="sum")
+        with without_deprecations():
+            self.convolution = SAGEConv(inputs, outputs, aggr="sum")
 
     def forward(self, h: Tensor, batch: Batch, graph: Graph) -> Tensor:
         # The mean as a weighted sum, which PyG multiplies out on every device.
