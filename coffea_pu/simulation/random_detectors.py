@@ -86,7 +86,7 @@ def draw(rng: np.random.Generator) -> Detector:
         if tracker.end < 3:
             tracker = tracker._replace(end=rng.uniform(2.45, 2.95))
         no_dz_below = rng.choice([0, 0.5, 0.95, np.inf], p=[0.55, 0.27, 0.08, 0.1])
-        vertexing = vertexing._replace(fit_end=max(2.45, tracker.end - 0.5), dz_min_pt=no_dz_below)
+        vertexing = vertexing._replace(fit_end=max(2.45, tracker.end - 0.5), dz_min_pt=float(no_dz_below))
     elif rng.random() < 0.1:  # labels from the tracks' starting points alone
         vertexing = vertexing._replace(displaced_loose=1.0)
     if rng.random() < 0.02:

@@ -59,7 +59,12 @@ def weight_of_one_more(
 ) -> Array:
     """The weight of an unlabelled particle that is put into each event, in a random direction."""
     rng, size = np.random.default_rng(0), len(events)
-    values = {"pt": pt, "eta": rng.uniform(*abs_eta, size) * rng.choice([-1, 1], size), "mass": 0, "charge": charge}
+    values: dict[str, Any] = {
+        "pt": pt,
+        "eta": rng.uniform(*abs_eta, size) * rng.choice([-1, 1], size),
+        "mass": 0,
+        "charge": charge,
+    }
     values |= {"phi": rng.uniform(-np.pi, np.pi, size), "pdgId": pdg_id, "label": pu.UNLABELLED}
     values["dz"] = rng.normal(0, 0.1, size) if charge else np.nan
     particles = {
