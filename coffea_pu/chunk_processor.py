@@ -12,11 +12,11 @@ from coffea.processor import ProcessorABC, accumulate
 
 from coffea_pu import formats
 from coffea_pu.errors import UserError, within_memory
-from coffea_pu.events import Events
-from coffea_pu.formats import lazy
-from coffea_pu.formats.branches import NanoColumns
-from coffea_pu.formats.pieces import pieces
-from coffea_pu.particles import Array
+from coffea_pu.io import lazy
+from coffea_pu.io.branches import NanoColumns
+from coffea_pu.io.pieces import pieces
+from coffea_pu.record.events import Events
+from coffea_pu.record.particles import Array
 
 PerEvent = Callable[[ak.Array], Any]
 DEFAULT_DATASET = "events"
@@ -65,7 +65,7 @@ class ChunkProcessor(ProcessorABC):
             return self._in_pieces(events, selection, weight)
 
     def _in_pieces(self, events: ak.Array, selection: Any, weigh: PerEvent | None) -> dict[str, Any]:
-        return accumulate(map(partial(self._piece, selection, weigh), pieces(events)))
+        return accumulate(map(partial(self._piece, selection, weigh), pieces(events, formats.measure)))
 
     def _piece(self, selection: Any, weigh: PerEvent | None, events: ak.Array) -> dict[str, Any]:
         columns = NanoColumns(events)

@@ -10,16 +10,16 @@ from coffea_pu.calibration.corrected import Corrected, is_data
 from coffea_pu.calibration.stored import Calibration, Calibrations, assign, load_all, radii_of
 from coffea_pu.chunk_processor import DEFAULT_DATASET, ChunkProcessor, PerEvent
 from coffea_pu.errors import UserError
-from coffea_pu.events import Events
 from coffea_pu.methods.calling import Method, apply, devices
 from coffea_pu.methods.puppi import Puppi
 from coffea_pu.methods.stored_puppi import StoredPuppi
-from coffea_pu.particles import Array
 from coffea_pu.physics import area
-from coffea_pu.physics.histograms import Book, Truth
 from coffea_pu.physics.jets import Clustering, check_radius
 from coffea_pu.physics.met import missing
 from coffea_pu.pickling import quote_annotations
+from coffea_pu.record.events import Events
+from coffea_pu.record.particles import Array
+from coffea_pu.scoring.histograms import Book, Truth
 
 CALIBRATED, SUBTRACTED, UNCORRECTED = "calibrated", "ρA subtracted", "uncorrected"
 _CALIBRATED_PT = 5.0

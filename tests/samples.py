@@ -11,7 +11,7 @@ import uproot
 import coffea_pu as pu
 from coffea_pu.formats.sample import write_sample
 from coffea_pu.simulation import pretraining, random_detectors
-from coffea_pu.simulation.demo import bundled
+from coffea_pu.simulation.bundled import bundled
 from coffea_pu.simulation.overlay import baskets, overlay
 
 DATA = Path(__file__).with_name("data")

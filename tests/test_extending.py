@@ -16,6 +16,7 @@ import coffea_pu as pu
 from coffea_pu import formats
 from coffea_pu.formats.protocol import Format
 from coffea_pu.nn.deprecations import without_deprecations
+from coffea_pu.record.particles import FIELDS
 
 
 def timed(count, seed):
@@ -81,7 +82,7 @@ def test_a_name_is_not_given_a_second_meaning():
 
 def test_a_format_is_one_definition_and_one_line(sample, tmp_path, monkeypatch):
     def read(columns, truth, **acceptance):
-        particles = columns.particles({field: f"Mine_{field}" for field in pu.particles.FIELDS})
+        particles = columns.particles({field: f"Mine_{field}" for field in FIELDS})
         return pu.Events.assemble(particles, columns.flat("Mine_fromPV") > 0, "my labels", **acceptance)
 
     mine = Format(lambda columns: "Mine_pt" in columns, ("*Mine*",), lambda columns: ("Mine_pt", ("nMine",)), read)

@@ -13,9 +13,9 @@ from coffea.processor import accumulate
 from samples import DATA, flat
 
 import coffea_pu as pu
-from coffea_pu import results
 from coffea_pu.formats import nanoaod
 from coffea_pu.nn import model_file
+from coffea_pu.scoring import results
 
 
 def test_the_current_versions_have_fixtures():

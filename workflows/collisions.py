@@ -8,8 +8,8 @@ from typing import Any
 
 import awkward as ak
 
+from coffea_pu import executors
 from coffea_pu.formats.sample import write_sample
-from coffea_pu.running import executors
 from coffea_pu.simulation.overlay import baskets, overlay
 from coffea_pu.simulation.pythia import MAX_ETA, MIN_PT, Generator, stream_seed
 from coffea_pu.storage import atomic

@@ -3,7 +3,7 @@
 import awkward as ak
 import numpy as np
 
-from coffea_pu.simulation.demo import POOL
+from coffea_pu.simulation.bundled import POOL
 from coffea_pu.simulation.pythia import Generator, stream_seed
 
 COLLISIONS = {"znunu": 600, "hbb": 600, "pileup": 3000}

@@ -3,9 +3,10 @@
 import awkward as ak
 from coffea.processor import accumulate
 
-from coffea_pu.physics import tuning
+from coffea_pu.commands.demo import DATASETS
 from coffea_pu.physics.jets import DEFAULT_RADIUS
-from coffea_pu.simulation.demo import DATASETS, simulated
+from coffea_pu.scoring import tuning
+from coffea_pu.simulation.bundled import simulated
 from coffea_pu.simulation.pythia import MAX_ETA, Generator, stream_seed
 
 COLLISIONS = {"znunu": 600, "hbb": 600, "pileup": 3000}

@@ -13,7 +13,7 @@ import numpy as np
 import coffea_pu as pu
 from coffea_pu.methods.calling import apply
 from coffea_pu.physics.mixing import mix
-from coffea_pu.validation.reference import JET_PT, Reference
+from coffea_pu.scoring.validation.reference import JET_PT, Reference
 from workflows.real_events import compare, scores
 
 ADDED, MUON_PT, Z_SPREAD = 4, 15.0, 6.0

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
-from coffea_pu.particles import Array
-from coffea_pu.physics.scores import estimate
-from coffea_pu.validation import paired
+from coffea_pu.record.particles import Array
+from coffea_pu.scoring import paired
+from coffea_pu.scoring.scores import estimate
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

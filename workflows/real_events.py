@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 import coffea_pu as pu
-from coffea_pu.particles import Array
-from coffea_pu.validation import paired
-from coffea_pu.validation.reference import Outcome, Reference
+from coffea_pu.record.particles import Array
+from coffea_pu.scoring import paired
+from coffea_pu.scoring.validation.reference import Outcome, Reference
 from workflows.markdown import compared, table
 
 Found = Mapping[str, Mapping[str, Array]]

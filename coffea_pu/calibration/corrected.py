@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from coffea_pu.calibration.stored import COMPOUND, Calibration
-from coffea_pu.events import Events
-from coffea_pu.particles import Array
 from coffea_pu.physics import area, matching
 from coffea_pu.physics.composition import composition
 from coffea_pu.physics.jets import Clustering
+from coffea_pu.record.events import Events
+from coffea_pu.record.particles import Array
 
 TYPE_1_PT, TYPE_1_EM_FRACTION = 15.0, 0.9
 """CMS's choice of the jets that correct the MET."""

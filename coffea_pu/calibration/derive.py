@@ -12,10 +12,10 @@ from coffea_pu.calibration.measurements import BALANCE_ETA, DATA, ETA, SIMULATIO
 from coffea_pu.calibration.residual import Residual
 from coffea_pu.calibration.simulated import RAW_PT, TRUE_PT, Simulated
 from coffea_pu.calibration.stored import TAG, Calibration, configuration, jet_type
-from coffea_pu.events import Events
 from coffea_pu.methods.calling import Method, apply, flat_weights
-from coffea_pu.particles import Array
 from coffea_pu.physics import area
+from coffea_pu.record.events import Events
+from coffea_pu.record.particles import Array
 
 OFFSET, RESPONSE, EVENTS = "offset", "response", "MET and balance"
 

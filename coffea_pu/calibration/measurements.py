@@ -8,11 +8,11 @@ from hist import axis
 
 from coffea_pu.calibration.corrected import TYPE_1_PT, Corrected
 from coffea_pu.calibration.stored import Calibration
-from coffea_pu.events import Events
-from coffea_pu.particles import PHOTON, Array, is_lepton, wrap_phi
 from coffea_pu.physics import area, balanced, matching
 from coffea_pu.physics.jets import Clustering, Jets
 from coffea_pu.physics.met import missing
+from coffea_pu.record.events import Events
+from coffea_pu.record.particles import PHOTON, Array, is_lepton, wrap_phi
 
 SIMULATION, DATA = "simulation", "data"
 ETA = np.array([0, 0.5, 1, 1.3, 1.6, 1.9, 2.15, 2.35, 2.5, 2.65, 2.8, 3, 3.2, 3.5, 4, 4.5, 5.2])

@@ -14,8 +14,8 @@ import numpy as np
 
 from coffea_pu.calibration.measurements import BALANCE_ETA, BALANCE_PT, DATA, SIMULATION
 from coffea_pu.errors import UserError
-from coffea_pu.particles import Array
-from coffea_pu.physics import scores
+from coffea_pu.physics.quantiles import LEVELS, binned_quantiles
+from coffea_pu.record.particles import Array
 
 MIN_EVENTS = 20
 """In a bin of |η| and pT, in data and in simulation."""
@@ -31,7 +31,7 @@ def _median(histogram: hist.Hist, role: str, eta: int, pt: int) -> tuple[float, 
     view = histogram.view()[:, histogram.axes[1].index(role), eta, pt]
     scale = np.maximum(view.value.sum(axis=1), 0) / np.maximum(view.variance.sum(axis=1), 1e-300)
     counts = scale @ view.value
-    low, median, high = scores.binned_quantiles(np.pad(counts, 1), histogram.axes[-1].edges, scores.LEVELS)
+    low, median, high = binned_quantiles(np.pad(counts, 1), histogram.axes[-1].edges, LEVELS)
     return median, math.sqrt(math.pi / 2 / max(counts.sum(), 1)) * (high - low) / 2, counts.sum()
 
 

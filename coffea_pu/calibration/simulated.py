@@ -13,7 +13,7 @@ from coffea_pu.calibration import smoothing
 from coffea_pu.calibration.measurements import BALANCE_ETA, ETA, PT
 from coffea_pu.calibration.smoothing import Points
 from coffea_pu.errors import UserError
-from coffea_pu.particles import Array
+from coffea_pu.record.particles import Array
 
 MIN_JETS, MIN_REGION_JETS = 100, 20
 MIN_CORRECTION, MAX_CORRECTION = 0.2, 3.0

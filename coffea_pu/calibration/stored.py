@@ -16,8 +16,8 @@ import numpy as np
 from coffea_pu.calibration import tables
 from coffea_pu.errors import UserError
 from coffea_pu.methods.calling import Method
-from coffea_pu.particles import Array
 from coffea_pu.physics.jets import DEFAULT_RADIUS
+from coffea_pu.record.particles import Array
 from coffea_pu.storage import atomic
 
 FORMAT_VERSION = 1

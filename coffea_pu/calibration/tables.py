@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from coffea_pu.particles import Array
+from coffea_pu.record.particles import Array
 
 Node = dict[str, Any]
 _INPUTS = {

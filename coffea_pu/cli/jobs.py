@@ -20,7 +20,8 @@ def _methods(names: tuple[str, ...], model: tuple[str, ...], device: str) -> dic
 
 
 def _print_job_script(executor: str | None) -> None:
-    from coffea_pu.running import clusters, executors
+    from coffea_pu import executors
+    from coffea_pu.executors import clusters
 
     click.echo(clusters.job_script(executors.choose(executor, None), executors.ONE_THREAD))
 
@@ -37,7 +38,7 @@ def _print_account(summary: Mapping[str, Any]) -> None:
 
 
 def _print_remarks(summary: Mapping[str, Any], listed_in: str = "summary.json") -> None:
-    from coffea_pu.results.tables import printable
+    from coffea_pu.scoring.tables import printable
 
     for note in summary.get("notes", {}):
         click.echo(printable(note))

@@ -32,7 +32,7 @@ def method(*default: str, help: str = "Repeat for several.") -> Callable[[Any], 
 def _expression(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
     if text is None:
         return None
-    from coffea_pu.running.expression import Expression
+    from coffea_pu.jobs.expression import Expression
 
     return Expression(text)
 

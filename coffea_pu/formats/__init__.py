@@ -10,13 +10,14 @@ import awkward as ak
 import numpy as np
 
 from coffea_pu.errors import InputError, UserError
-from coffea_pu.events import Events
-from coffea_pu.formats import completeness, delphes, lazy, miniaod, nanoaod
+from coffea_pu.formats import completeness, delphes, miniaod, nanoaod
 from coffea_pu.formats.arrays import from_arrays, no_events
-from coffea_pu.formats.branches import Columns, NanoColumns, TreeColumns
-from coffea_pu.formats.files import find_tree, open_file, split_tree
 from coffea_pu.formats.protocol import Format
-from coffea_pu.particles import Array
+from coffea_pu.io import lazy
+from coffea_pu.io.branches import Columns, NanoColumns, TreeColumns
+from coffea_pu.io.files import find_tree, open_file, split_tree
+from coffea_pu.record.events import Events
+from coffea_pu.record.particles import Array
 
 __all__ = ["FORMATS", "as_events", "from_arrays", "from_columns", "from_nanoevents", "no_events", "read"]
 
@@ -150,19 +151,15 @@ def survey(tree: Any, source: str) -> tuple[str, Array, Array]:
         return "PFNano", np.empty(0, np.int64), np.empty(0, np.int64)
     name = detect(columns)
     from_columns(TreeColumns(tree, source, 0, 0))  # no entry, but every branch that is needed
-    return name, sizes(columns), basket_ends(columns)
+    return name, *measure(columns)
 
 
-def sizes(columns: Columns) -> Array:
-    """About how many particles each event holds, the generator's included."""
+def measure(columns: Columns) -> tuple[Array, Array]:
+    """About how many particles each event holds, the generator's included; and the entries at which baskets end."""
     leading, counters = FORMATS[detect(columns)].sizes(columns)
     if not isinstance(columns, TreeColumns):
-        return ak.to_numpy(ak.fill_none(ak.num(columns[leading]), 0))
+        return ak.to_numpy(ak.fill_none(ak.num(columns[leading]), 0)), np.empty(0, np.int64)
     if counted := [columns.flat(counter) for counter in counters if counter in columns]:
-        return np.sum(counted, axis=0)
+        return np.sum(counted, axis=0), columns.basket_ends(leading)
     first = TreeColumns(columns.tree, columns.source, 0, 100)  # which stand for all
-    return np.full(len(columns), first.counts(leading).max())
-
-
-def basket_ends(columns: TreeColumns) -> Array:
-    return columns.basket_ends(FORMATS[detect(columns)].sizes(columns)[0])
+    return np.full(len(columns), first.counts(leading).max()), columns.basket_ends(leading)

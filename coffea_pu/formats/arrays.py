@@ -6,11 +6,11 @@ import awkward as ak
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coffea_pu.columns import CORE
 from coffea_pu.errors import InputError
-from coffea_pu.events import Events
-from coffea_pu.labels import LV, PU, UNLABELLED
-from coffea_pu.particles import NEUTRAL_HADRON, Array, Particles
+from coffea_pu.record.columns import CORE
+from coffea_pu.record.events import Events
+from coffea_pu.record.labels import LV, PU, UNLABELLED
+from coffea_pu.record.particles import NEUTRAL_HADRON, Array, Particles
 
 
 def from_arrays(

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from coffea_pu.labels import LV, PU, UNLABELLED
-from coffea_pu.particles import Array, Particles, is_lepton
+from coffea_pu.record.labels import LV, PU, UNLABELLED
+from coffea_pu.record.particles import Array, Particles, is_lepton
 
 USED_IN_FIT = 6
 """The least `pvAssocQuality` of a track that is in a vertex's fit."""

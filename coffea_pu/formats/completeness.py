@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from coffea_pu.errors import InputError
-from coffea_pu.events import Events
-from coffea_pu.formats.branches import Columns, TreeColumns
 from coffea_pu.formats.protocol import Format
-from coffea_pu.labels import LV, PU
-from coffea_pu.particles import Array, Particles, is_lepton
+from coffea_pu.io.branches import Columns, TreeColumns
+from coffea_pu.record.events import Events
+from coffea_pu.record.labels import LV, PU
+from coffea_pu.record.particles import Array, Particles, is_lepton
 
 Signs = dict[str, tuple[Array, Array]]
 """By fault: the events that could show it, and those that do."""

@@ -6,12 +6,12 @@ import awkward as ak
 import numpy as np
 
 from coffea_pu.errors import InputError
-from coffea_pu.events import VERTEX_EFFICIENCY, Events
 from coffea_pu.formats import delphes_truth
-from coffea_pu.formats.branches import Columns, flatten
 from coffea_pu.formats.protocol import Format
-from coffea_pu.labels import LV, PU, UNLABELLED
-from coffea_pu.particles import NEUTRAL_HADRON, PHOTON, Array, Particles
+from coffea_pu.io.branches import Columns, flatten
+from coffea_pu.record.events import VERTEX_EFFICIENCY, Events
+from coffea_pu.record.labels import LV, PU, UNLABELLED
+from coffea_pu.record.particles import NEUTRAL_HADRON, PHOTON, Array, Particles
 
 CARD_LINES = """\
   add Branch HCal/eflowTracks EFlowTrack Track

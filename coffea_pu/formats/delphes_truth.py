@@ -3,8 +3,8 @@
 import awkward as ak
 import numpy as np
 
-from coffea_pu.formats.branches import Columns, flatten
-from coffea_pu.particles import PHOTON, Array, Particles
+from coffea_pu.io.branches import Columns, flatten
+from coffea_pu.record.particles import PHOTON, Array, Particles
 
 
 def _keys(event: Array, unique_id: Array) -> Array:

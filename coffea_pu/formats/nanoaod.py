@@ -5,15 +5,15 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
-from coffea_pu.columns import VERSION_1_LABEL
 from coffea_pu.errors import InputError
-from coffea_pu.events import VERTEX_EFFICIENCY, Events
 from coffea_pu.formats import cms
-from coffea_pu.formats.branches import Columns
-from coffea_pu.formats.files import reading
 from coffea_pu.formats.protocol import Format
-from coffea_pu.labels import UNLABELLED
-from coffea_pu.particles import FIELDS, Array, Particles, is_lepton
+from coffea_pu.io.branches import Columns
+from coffea_pu.io.files import reading
+from coffea_pu.record.columns import VERSION_1_LABEL
+from coffea_pu.record.events import VERTEX_EFFICIENCY, Events
+from coffea_pu.record.labels import UNLABELLED
+from coffea_pu.record.particles import FIELDS, Array, Particles, is_lepton
 
 SAMPLE_VERSION = 1
 STORED_MET = ("RawPuppiMET", "DeepMETResolutionTune", "DeepMETResponseTune")

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from coffea.nanoevents import BaseSchema
 
-from coffea_pu.events import Events
-from coffea_pu.formats.branches import Columns
-from coffea_pu.particles import Array
+from coffea_pu.io.branches import Columns
+from coffea_pu.record.events import Events
+from coffea_pu.record.particles import Array
 
 
 @dataclass(frozen=True)

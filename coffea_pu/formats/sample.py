@@ -9,10 +9,10 @@ import awkward as ak
 import numpy as np
 import uproot
 
-from coffea_pu.events import Events
 from coffea_pu.formats.nanoaod import SAMPLE_VERSION
-from coffea_pu.labels import PU
-from coffea_pu.particles import Array, Particles
+from coffea_pu.record.events import Events
+from coffea_pu.record.labels import PU
+from coffea_pu.record.particles import Array, Particles
 from coffea_pu.storage import atomic
 
 BASKET_EVENTS = 500

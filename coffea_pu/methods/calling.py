@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 import awkward as ak
 
 from coffea_pu.errors import EventError, InputError, UserError
-from coffea_pu.events import Events
-from coffea_pu.particles import Array
+from coffea_pu.record.events import Events
+from coffea_pu.record.particles import Array
 
 Method = Callable[[Events], ak.Array]
 

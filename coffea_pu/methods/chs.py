@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import awkward as ak
 import numpy as np
 
-from coffea_pu.events import Events
 from coffea_pu.formats import as_events
-from coffea_pu.formats.lazy import partitionwise
-from coffea_pu.labels import PU
+from coffea_pu.formats.partitions import partitionwise
+from coffea_pu.record.events import Events
+from coffea_pu.record.labels import PU
 
 
 @dataclass(frozen=True)

@@ -10,18 +10,19 @@ import awkward as ak
 import numpy as np
 import torch
 
-from coffea_pu.columns import COLUMNS, VERSION_1_LABEL
 from coffea_pu.errors import UserError
-from coffea_pu.events import Events
 from coffea_pu.formats import as_events
-from coffea_pu.formats.lazy import partitionwise
-from coffea_pu.labels import UNLABELLED
+from coffea_pu.formats.partitions import partitionwise
 from coffea_pu.methods.puppi import Puppi
-from coffea_pu.nn import inference, version_1
+from coffea_pu.nn import inference
 from coffea_pu.nn.devices import check_device, describe, find_device
 from coffea_pu.nn.graph import Batch
+from coffea_pu.nn.legacy import version_1
 from coffea_pu.nn.model_file import Model
-from coffea_pu.particles import Array
+from coffea_pu.record.columns import COLUMNS, VERSION_1_LABEL
+from coffea_pu.record.events import Events
+from coffea_pu.record.labels import UNLABELLED
+from coffea_pu.record.particles import Array
 
 
 @dataclass(frozen=True, repr=False)

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from coffea_pu.jit import kernel
-from coffea_pu.particles import Array
+from coffea_pu.kernels.jit import kernel
+from coffea_pu.record.particles import Array
 
 
 @kernel

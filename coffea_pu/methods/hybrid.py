@@ -7,10 +7,10 @@ import awkward as ak
 import numpy as np
 
 from coffea_pu.errors import UserError
-from coffea_pu.events import Events
 from coffea_pu.formats import as_events
-from coffea_pu.formats.lazy import partitionwise
+from coffea_pu.formats.partitions import partitionwise
 from coffea_pu.methods.calling import met_tune
+from coffea_pu.record.events import Events
 
 
 @dataclass(frozen=True)

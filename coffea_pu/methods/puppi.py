@@ -9,14 +9,14 @@ import awkward as ak
 import numpy as np
 
 from coffea_pu.errors import UserError
-from coffea_pu.events import Events
 from coffea_pu.formats import as_events
-from coffea_pu.formats.lazy import partitionwise
-from coffea_pu.jit import kernel
-from coffea_pu.labels import LV, PU, UNLABELLED
+from coffea_pu.formats.partitions import partitionwise
+from coffea_pu.kernels.jit import kernel
 from coffea_pu.methods.puppi_shape import ConeSums, cone_sums, reference
 from coffea_pu.methods.puppi_tracks import TrackRules
-from coffea_pu.particles import PHOTON, Array, Particles, is_lepton
+from coffea_pu.record.events import Events
+from coffea_pu.record.labels import LV, PU, UNLABELLED
+from coffea_pu.record.particles import PHOTON, Array, Particles, is_lepton
 
 _REFERENCE_ETA = 2.0
 _FULLY_PROTECTED_PT = 200.0

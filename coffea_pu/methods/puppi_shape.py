@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import erfinv
 
-from coffea_pu import simd, tiles
 from coffea_pu.errors import EventError
-from coffea_pu.jit import inner, kernel
-from coffea_pu.particles import Array, Particles
-from coffea_pu.simd import LANES, load, store
+from coffea_pu.kernels import simd, tiles
+from coffea_pu.kernels.jit import inner, kernel
+from coffea_pu.kernels.simd import LANES, load, store
+from coffea_pu.record.particles import Array, Particles
 
 _MIN_DELTA_R_SQUARED = 1e-4
 

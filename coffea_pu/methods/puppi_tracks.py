@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coffea_pu.events import Events
 from coffea_pu.formats import cms
-from coffea_pu.labels import LV, PU, UNLABELLED
-from coffea_pu.particles import Array
+from coffea_pu.record.events import Events
+from coffea_pu.record.labels import LV, PU, UNLABELLED
+from coffea_pu.record.particles import Array
 
 
 @dataclass(frozen=True)

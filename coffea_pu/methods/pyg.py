@@ -6,13 +6,13 @@ import awkward as ak
 import numpy as np
 import torch
 
-from coffea_pu import neighbours
 from coffea_pu.errors import UserError
-from coffea_pu.events import Events
 from coffea_pu.formats import as_events
-from coffea_pu.labels import LV, PU, UNLABELLED
+from coffea_pu.kernels import neighbours
 from coffea_pu.nn.deprecations import without_deprecations
-from coffea_pu.particles import wrap_phi
+from coffea_pu.record.events import Events
+from coffea_pu.record.labels import LV, PU, UNLABELLED
+from coffea_pu.record.particles import wrap_phi
 
 
 def to_pyg(events: Events | ak.Array, radius: float = 0.4, *, truth: bool = False) -> list[Any]:

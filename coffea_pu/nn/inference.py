@@ -9,11 +9,12 @@ import numpy as np
 import torch
 
 from coffea_pu.errors import EventError, UserError
-from coffea_pu.labels import UNLABELLED
-from coffea_pu.neighbours import Array, batches
-from coffea_pu.nn import cascade_kernel, script
+from coffea_pu.kernels.neighbours import Array, batches
+from coffea_pu.nn import script
+from coffea_pu.nn.architectures import cascade_kernel
 from coffea_pu.nn.graph import Batch
 from coffea_pu.nn.model_file import Model
+from coffea_pu.record.labels import UNLABELLED
 
 CPU_EDGES = 400_000
 """Edges in a batch on a CPU: enough to spread the cost of a call, few enough to stay in the cache."""

@@ -13,9 +13,9 @@ import torch
 
 from coffea_pu import __version__
 from coffea_pu.errors import UserError
-from coffea_pu.nn import version_1
 from coffea_pu.nn.architectures import KINDS, build
 from coffea_pu.nn.features import FEATURES
+from coffea_pu.nn.legacy import version_1
 from coffea_pu.nn.network import Network
 from coffea_pu.storage import atomic
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from coffea_pu.labels import LV, PU, UNLABELLED
-from coffea_pu.neighbours import MAX_PAIRS
+from coffea_pu.kernels.neighbours import MAX_PAIRS
 from coffea_pu.nn.features import FEATURES, Features
 from coffea_pu.nn.graph import Batch
 from coffea_pu.nn.search import Search
+from coffea_pu.record.labels import LV, PU, UNLABELLED
 
 _IN_EVERY_BATCH = ("pt", "eta", "phi", "label")
 

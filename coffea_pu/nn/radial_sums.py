@@ -8,8 +8,8 @@ import torch
 from llvmlite import ir
 from torch import Tensor
 
-from coffea_pu.jit import kernel
-from coffea_pu.neighbours import Array
+from coffea_pu.kernels.jit import kernel
+from coffea_pu.kernels.neighbours import Array
 from coffea_pu.nn.graph import Graph, segment_sum
 from coffea_pu.nn.native import Native
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from coffea_pu import neighbours
+from coffea_pu.kernels import neighbours
 from coffea_pu.nn.checks import checked
 from coffea_pu.nn.graph import Batch, Graph, offsets_of
 from coffea_pu.nn.native import Native

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from coffea_pu.jit import inlined, kernel
-from coffea_pu.particles import Array
+from coffea_pu.kernels.jit import inlined, kernel
+from coffea_pu.record.particles import Array
 
 _MAX_RAPIDITY, _MIN_CELL = 6.0, 0.3  # the outermost cells reach to infinity
 _STEP = 8  # a search runs on to a multiple of this, so that no scalar remainder is left

@@ -5,14 +5,14 @@ import math
 import awkward as ak
 import numpy as np
 
-from coffea_pu.events import Events
-from coffea_pu.jit import kernel
+from coffea_pu.kernels.jit import kernel
 from coffea_pu.methods import grid
 from coffea_pu.methods.calling import Method
 from coffea_pu.methods.chs import CHS
-from coffea_pu.particles import Array, momenta
 from coffea_pu.physics import matching
 from coffea_pu.physics.jets import Clustering, Jets, clustered
+from coffea_pu.record.events import Events
+from coffea_pu.record.particles import Array, momenta
 
 RHO_CELL, RHO_RAPIDITY = 0.55, 5.0
 """The grid of CMS's `fixedGridRhoFastjetAll`."""

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coffea_pu.events import Events
-from coffea_pu.labels import LV
 from coffea_pu.methods.puppi import Puppi
-from coffea_pu.particles import Array, Particles, is_lepton, wrap_phi
 from coffea_pu.physics.jets import Clustering, Jets
 from coffea_pu.physics.met import missing
+from coffea_pu.record.events import Events
+from coffea_pu.record.labels import LV
+from coffea_pu.record.particles import Array, Particles, is_lepton, wrap_phi
 
 Z_MASS, Z_WINDOW = 91.19, 15.0
 LEPTON_PT, ISOLATION_CONE, ISOLATION = 15.0, 0.3, 0.15

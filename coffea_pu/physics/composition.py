@@ -3,8 +3,8 @@
 import awkward as ak
 import numpy as np
 
-from coffea_pu.particles import PHOTON, Array, Particles
 from coffea_pu.physics.jets import Constituents
+from coffea_pu.record.particles import PHOTON, Array, Particles
 
 FRACTIONS = ("chEmEF", "muEF", "chHEF", "neEmEF", "hfHEF", "hfEmEF", "neHEF")
 _HF_HADRON, _HF_PHOTON = 1, 2

@@ -6,11 +6,11 @@ import awkward as ak
 import numpy as np
 
 from coffea_pu.errors import UserError
-from coffea_pu.events import Events
 from coffea_pu.formats import as_events
-from coffea_pu.formats.lazy import partitionwise
-from coffea_pu.jit import kernel
-from coffea_pu.particles import Array, wrap_phi
+from coffea_pu.formats.partitions import partitionwise
+from coffea_pu.kernels.jit import kernel
+from coffea_pu.record.events import Events
+from coffea_pu.record.particles import Array, wrap_phi
 
 VETO_CONE, FOOTPRINT = 0.01, 0.05
 

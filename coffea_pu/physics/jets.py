@@ -7,8 +7,8 @@ import awkward as ak
 import numpy as np
 
 from coffea_pu.errors import UserError
-from coffea_pu.particles import Array, Particles, momenta
 from coffea_pu.physics.antikt import anti_kt
+from coffea_pu.record.particles import Array, Particles, momenta
 
 DEFAULT_RADIUS = 0.7
 _MIN_PT = 1e-6

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from coffea_pu.jit import kernel
-from coffea_pu.particles import Array
+from coffea_pu.kernels.jit import kernel
 from coffea_pu.physics.jets import Jets
+from coffea_pu.record.particles import Array
 
 SCORED_PT, SCORED_MASS, SCORED_DELTA_R = 20.0, 1.0, 0.1
 COUNTED_PT, PARTNER_PT, PARTNER_DELTA_R = 30.0, 10.0, 0.35

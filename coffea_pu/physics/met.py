@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from coffea_pu.particles import Array, Particles
+from coffea_pu.record.particles import Array, Particles
 
 
 def missing(flat: Particles, weights: Array | float = 1.0) -> Array:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coffea_pu.columns import VERSION_1_LABEL
-from coffea_pu.events import Events
 from coffea_pu.formats import cms
-from coffea_pu.labels import LV, PU, UNLABELLED
-from coffea_pu.particles import Array, Particles, wrap_phi
+from coffea_pu.record.columns import VERSION_1_LABEL
+from coffea_pu.record.events import Events
+from coffea_pu.record.labels import LV, PU, UNLABELLED
+from coffea_pu.record.particles import Array, Particles, wrap_phi
 
 OF_TRACKING = {"dz", "fromPV", "vertex"}
 """The columns that both sides must have, or neither."""

@@ -3,8 +3,8 @@
 import fastjet
 import numpy as np
 
-from coffea_pu.particles import Array
 from coffea_pu.physics.jets import Constituents
+from coffea_pu.record.particles import Array
 
 Z_CUT, SOFT_DROP_BETA, TAU_BETA = 0.1, 0.0, 1.0
 FIELDS = ("msoftdrop", "tau1", "tau2", "tau3")

@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from coffea_pu.particles import Array
-from coffea_pu.physics import scores
-from coffea_pu.physics.histograms import radius_label
 from coffea_pu.plots.style import colours, text
+from coffea_pu.record.particles import Array
+from coffea_pu.scoring import scores
+from coffea_pu.scoring.histograms import radius_label
 
 LOGARITHMIC = ("met", "error", "pt", "mass")
 """The names of the axes that are drawn so."""

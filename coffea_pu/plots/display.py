@@ -6,9 +6,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from coffea_pu.errors import UserError
-from coffea_pu.events import Events
-from coffea_pu.labels import LV, PU, UNLABELLED
 from coffea_pu.plots.style import axes, style
+from coffea_pu.record.events import Events
+from coffea_pu.record.labels import LV, PU, UNLABELLED
 
 
 @style()

@@ -7,10 +7,10 @@ import hist
 import numpy as np
 from matplotlib.axes import Axes
 
-from coffea_pu.particles import Array
-from coffea_pu.physics import scores
 from coffea_pu.plots.curves import LOGARITHMIC, Curve, finish, log_x, parts, ratios, steps
 from coffea_pu.plots.style import axes, style
+from coffea_pu.record.particles import Array
+from coffea_pu.scoring import scores
 
 
 def _coarse(filled: Sequence[hist.Hist], low: float, high: float, even: bool = False) -> Array:

@@ -9,9 +9,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 
-from coffea_pu.physics import scores
 from coffea_pu.plots.curves import LOGARITHMIC, finish, lines, log_x
 from coffea_pu.plots.style import axes, style, text
+from coffea_pu.scoring import scores
 
 
 @style()

@@ -7,12 +7,12 @@ import hist
 import numpy as np
 from matplotlib.axes import Axes
 
-from coffea_pu.particles import Array
-from coffea_pu.physics import scores
-from coffea_pu.physics.histograms import FORWARD_ETA
 from coffea_pu.physics.matching import COUNTED_PT
 from coffea_pu.plots.curves import LOGARITHMIC, Curve, Look, finish, log_x, parts, points, ratios, side_by_side
 from coffea_pu.plots.style import axes, style
+from coffea_pu.record.particles import Array
+from coffea_pu.scoring import scores
+from coffea_pu.scoring.histograms import FORWARD_ETA
 
 REGIONS = {"central": slice(0, FORWARD_ETA * 1j, sum), "forward": slice(FORWARD_ETA * 1j, None, sum)}
 HARD = slice(COUNTED_PT * 1j, None, sum)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coffea_pu.jit import kernel
-from coffea_pu.labels import LV, PU, UNLABELLED
-from coffea_pu.particles import NEUTRAL_HADRON, PHOTON, Array
+from coffea_pu.kernels.jit import kernel
+from coffea_pu.record.labels import LV, PU, UNLABELLED
+from coffea_pu.record.particles import NEUTRAL_HADRON, PHOTON, Array
 
 REGIONS = (0.0, 1.5, 2.5, 3.0, 5.2)
 """Barrel, endcap, endcap beyond the tracker, and forward."""

@@ -6,10 +6,10 @@ import awkward as ak
 import numpy as np
 
 from coffea_pu.errors import UserError
-from coffea_pu.events import Events
 from coffea_pu.formats.nanoaod import vertex_count
 from coffea_pu.formats.sample import BASKET_EVENTS
-from coffea_pu.particles import FIELDS, Array, Particles, wrap_phi
+from coffea_pu.record.events import Events
+from coffea_pu.record.particles import FIELDS, Array, Particles, wrap_phi
 from coffea_pu.simulation.pythia import MAX_ETA
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import awkward as ak
 import numpy as np
 
-from coffea_pu.events import Events
-from coffea_pu.labels import LV, PU, UNLABELLED
-from coffea_pu.particles import FIELDS, NEUTRAL_HADRON, PHOTON, Array, Particles, wrap_phi
+from coffea_pu.record.events import Events
+from coffea_pu.record.labels import LV, PU, UNLABELLED
+from coffea_pu.record.particles import FIELDS, NEUTRAL_HADRON, PHOTON, Array, Particles, wrap_phi
 from coffea_pu.simulation import random_detectors
 from coffea_pu.simulation.detector import NOISE, Detector, reconstruct
 

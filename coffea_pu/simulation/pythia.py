@@ -7,7 +7,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from coffea_pu.errors import UserError
-from coffea_pu.particles import INVISIBLE
+from coffea_pu.record.particles import INVISIBLE
 
 MIN_PT = 0.5
 MAX_ETA = 4.0

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from coffea_pu.particles import Array
+from coffea_pu.record.particles import Array
 from coffea_pu.simulation.detector import EFFICIENCY, REGIONS, RESPONSE, Detector, Tracker, Vertexing
 
 # Rows: cell, stochastic, noise, constant, least energy, least pT, significance, response, efficiency.

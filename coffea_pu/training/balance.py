@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from coffea_pu.events import Events
-from coffea_pu.labels import LV
 from coffea_pu.nn.network import Network
 from coffea_pu.physics.balanced import HARD_Z, recoils
+from coffea_pu.record.events import Events
+from coffea_pu.record.labels import LV
 from coffea_pu.training.inputs import batch_and_queries, every_weight
 from coffea_pu.training.recipe import Recipe
 

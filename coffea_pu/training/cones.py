@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from coffea_pu.particles import Array, Particles, wrap_phi
 from coffea_pu.physics.jets import DEFAULT_RADIUS, Clustering, Jets
+from coffea_pu.record.particles import Array, Particles, wrap_phi
 
 _JET_PT, _JET_WEIGHT = 20.0, 0.15  # of the jets, and of the particles that find their axes
 

@@ -8,12 +8,12 @@ from typing import Self
 import numpy as np
 
 from coffea_pu.errors import UserError
-from coffea_pu.events import Events
-from coffea_pu.particles import Array
 from coffea_pu.physics.balanced import ROLE
-from coffea_pu.running.store import Store
+from coffea_pu.record.events import Events
+from coffea_pu.record.particles import Array
+from coffea_pu.record.store import Store
+from coffea_pu.scoring.validation.pileup_pool import PileupPool
 from coffea_pu.training.inputs import START_WEIGHT
-from coffea_pu.validation.pileup_pool import PileupPool
 
 HELD_OUT_SHARE, MAX_HELD_OUT = 0.1, 2000
 JUDGED_SHARE = 0.2

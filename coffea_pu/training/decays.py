@@ -11,10 +11,10 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from coffea_pu.events import Events
-from coffea_pu.labels import LV, UNLABELLED
 from coffea_pu.nn.architectures.cascade import Cascade
-from coffea_pu.particles import PHOTON, Array, is_lepton, wrap_phi
+from coffea_pu.record.events import Events
+from coffea_pu.record.labels import LV, UNLABELLED
+from coffea_pu.record.particles import PHOTON, Array, is_lepton, wrap_phi
 from coffea_pu.training.cones import jet_errors
 from coffea_pu.training.inputs import batch_and_queries, every_weight, pt_weighted
 from coffea_pu.training.masking import Labelled

@@ -10,9 +10,9 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from coffea_pu.errors import UserError
-from coffea_pu.events import Events
 from coffea_pu.nn.network import Network
-from coffea_pu.particles import Array
+from coffea_pu.record.events import Events
+from coffea_pu.record.particles import Array
 from coffea_pu.training.recipe import Recipe
 
 Objective = Callable[[Events, np.random.Generator], Tensor | None]

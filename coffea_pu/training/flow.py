@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from coffea_pu.events import Events
 from coffea_pu.nn.architectures.cascade import Cascade
-from coffea_pu.particles import Particles
 from coffea_pu.physics.jets import DEFAULT_RADIUS, Clustering
 from coffea_pu.physics.met import missing
+from coffea_pu.record.events import Events
+from coffea_pu.record.particles import Particles
 from coffea_pu.training.cones import Cones
 from coffea_pu.training.inputs import batch_and_queries, every_weight
 from coffea_pu.training.recipe import Recipe

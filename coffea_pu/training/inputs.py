@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
-from coffea_pu.events import Events
-from coffea_pu.labels import LV
 from coffea_pu.methods.gnn import network_inputs
 from coffea_pu.nn import inference
 from coffea_pu.nn.graph import Batch
 from coffea_pu.nn.network import Network
-from coffea_pu.particles import Array
+from coffea_pu.record.events import Events
+from coffea_pu.record.labels import LV
+from coffea_pu.record.particles import Array
 
 START_WEIGHT = "_start_weight"
 """A column of the stored events: the starting model's weights, or NaN. No network reads it."""

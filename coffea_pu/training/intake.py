@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from coffea_pu.errors import UserError
-from coffea_pu.events import Events
+from coffea_pu.jobs.fileset import Input
+from coffea_pu.jobs.stream import Stream
 from coffea_pu.methods.calling import flat_weights
 from coffea_pu.methods.gnn import DERIVED, GNN, column
-from coffea_pu.particles import Array
 from coffea_pu.physics import balanced
-from coffea_pu.running.fileset import Input
-from coffea_pu.running.store import Store, detached
-from coffea_pu.running.stream import Stream
+from coffea_pu.record.events import Events
+from coffea_pu.record.particles import Array
+from coffea_pu.record.store import Store, detached
 from coffea_pu.training.inputs import START_WEIGHT
 
 FORWARD = "with particles beyond the tracker"

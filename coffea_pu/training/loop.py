@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 import torch
 
+from coffea_pu import executors
 from coffea_pu.chunk_processor import PerEvent
 from coffea_pu.errors import UserError
-from coffea_pu.events import Events
+from coffea_pu.jobs.fileset import Files, identity, resolve
+from coffea_pu.jobs.stream import Selection, Stream, read_pool
 from coffea_pu.methods.gnn import GNN
 from coffea_pu.nn import architectures, devices, script
 from coffea_pu.nn.model_file import Model
 from coffea_pu.nn.native import place
 from coffea_pu.nn.network import Network
-from coffea_pu.particles import Array
-from coffea_pu.running import executors
-from coffea_pu.running.fileset import Files, identity, resolve
-from coffea_pu.running.store import Store
-from coffea_pu.running.stream import Selection, Stream
+from coffea_pu.record.events import Events
+from coffea_pu.record.particles import Array
+from coffea_pu.record.store import Store
 from coffea_pu.storage import require_new
 from coffea_pu.training import objectives, verdict
 from coffea_pu.training.data import Data
@@ -31,7 +31,6 @@ from coffea_pu.training.fit import fit, held_out_losses
 from coffea_pu.training.intake import Intake, listed
 from coffea_pu.training.recipe import Recipe
 from coffea_pu.training.validation import outcome, validate
-from coffea_pu.validation.pileup_pool import PileupPool
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +105,7 @@ def train(
     with closing(Store()) as store, closing(Store()) as pool_store, script.one_thread():
         with executors.start(None, workers) as tasks:
             stream = Stream(tasks, chosen, progress)
-            pool = None if pool_inputs is None else PileupPool.read(stream, pool_inputs, pool_store)
+            pool = None if pool_inputs is None else read_pool(stream, pool_inputs, pool_store)
             rows, cutflow = intake.read(stream, inputs, store, max_events)
             held_out = None if judged_on is None else intake.read(stream, judged_on, store, max_events)[0]
         data = Data.split(store, rng.permutation(rows), held_out, pool, start is not None, rng, listed(cutflow))

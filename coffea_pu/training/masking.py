@@ -8,10 +8,10 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from coffea_pu.events import Events
-from coffea_pu.labels import LV, UNLABELLED
 from coffea_pu.nn.network import Network
-from coffea_pu.particles import Array
+from coffea_pu.record.events import Events
+from coffea_pu.record.labels import LV, UNLABELLED
+from coffea_pu.record.particles import Array
 from coffea_pu.training.inputs import batch_and_queries
 from coffea_pu.training.recipe import Recipe
 

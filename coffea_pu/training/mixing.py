@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from coffea_pu.events import Events
 from coffea_pu.nn.architectures.cascade import Cascade
 from coffea_pu.physics.mixing import Mixed, mix
+from coffea_pu.record.events import Events
+from coffea_pu.scoring.validation.embedding import FEW_VERTICES
+from coffea_pu.scoring.validation.pileup_pool import PileupPool
 from coffea_pu.training.cones import jet_errors
 from coffea_pu.training.inputs import START_WEIGHT, batch_and_queries, every_weight, pt_weighted
 from coffea_pu.training.recipe import Recipe
-from coffea_pu.validation.embedding import FEW_VERTICES
-from coffea_pu.validation.pileup_pool import PileupPool
 
 
 def cross_entropy(logits: Tensor, added: Tensor, own_share: Tensor) -> Tensor:

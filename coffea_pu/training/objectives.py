@@ -7,6 +7,7 @@ from typing import Any
 from coffea_pu.errors import UserError
 from coffea_pu.nn.network import Network
 from coffea_pu.physics.balanced import CANDIDATES
+from coffea_pu.scoring.validation.pileup_pool import PileupPool
 from coffea_pu.training import masking
 from coffea_pu.training.balance import Balance
 from coffea_pu.training.decays import Decays
@@ -15,7 +16,6 @@ from coffea_pu.training.flow import Flow
 from coffea_pu.training.intake import FORWARD, listed
 from coffea_pu.training.mixing import Mixing
 from coffea_pu.training.recipe import Recipe
-from coffea_pu.validation.pileup_pool import PileupPool
 
 MIN_BALANCED = 20
 _ALONE: dict[str, Callable[[Any, Recipe], Objective]] = {

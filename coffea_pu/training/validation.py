@@ -8,20 +8,21 @@ from typing import Any
 import hist
 import numpy as np
 
-from coffea_pu.events import Events
 from coffea_pu.methods.calling import Method
 from coffea_pu.methods.puppi import Puppi
-from coffea_pu.physics import balanced, scores
-from coffea_pu.physics.histograms import AXES
-from coffea_pu.results.tables import text_table
+from coffea_pu.physics import balanced
+from coffea_pu.record.events import Events
+from coffea_pu.scoring import scores
+from coffea_pu.scoring.histograms import AXES
+from coffea_pu.scoring.tables import text_table
+from coffea_pu.scoring.validation import comparison
+from coffea_pu.scoring.validation.balance import Imbalance
+from coffea_pu.scoring.validation.comparison import Comparison
+from coffea_pu.scoring.validation.embedding import Embedding
+from coffea_pu.scoring.validation.rows import joined
 from coffea_pu.training.data import Data
 from coffea_pu.training.masking import masked
 from coffea_pu.training.recipe import Recipe
-from coffea_pu.validation import comparison
-from coffea_pu.validation.balance import Imbalance
-from coffea_pu.validation.comparison import Comparison
-from coffea_pu.validation.embedding import Embedding
-from coffea_pu.validation.rows import joined
 
 _BATCH_EVENTS = 50
 _CALIBRATION_EDGES = (0.0, 0.02, 0.1, 0.3, 0.6, 0.9, 1.0)

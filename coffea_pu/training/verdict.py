@@ -5,16 +5,16 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from coffea_pu.events import Events
 from coffea_pu.methods.calling import Method
-from coffea_pu.particles import Array
 from coffea_pu.physics import matching
 from coffea_pu.physics.jets import DEFAULT_RADIUS, Clustering
 from coffea_pu.physics.met import parallel_and_perpendicular
-from coffea_pu.physics.scores import Value
-from coffea_pu.validation import paired
-from coffea_pu.validation.comparison import Comparison
-from coffea_pu.validation.paired import MIN_EVENTS, Resamples
+from coffea_pu.record.events import Events
+from coffea_pu.record.particles import Array
+from coffea_pu.scoring import paired
+from coffea_pu.scoring.paired import MIN_EVENTS, Resamples
+from coffea_pu.scoring.scores import Value
+from coffea_pu.scoring.validation.comparison import Comparison
 
 NETWORK, START = "network", "start"
 _BETTER, _WORSE = 2.0, 1.5  # in paired errors

@@ -6,8 +6,8 @@ from coffea.nanoevents import BaseSchema, DelphesSchema, NanoEventsFactory
 from samples import flat, without, write
 
 import coffea_pu as pu
-from coffea_pu.formats.branches import TreeColumns
-from coffea_pu.labels import LV, PU, UNLABELLED
+from coffea_pu.io.branches import TreeColumns
+from coffea_pu.record.labels import LV, PU, UNLABELLED
 
 REAL = ["delphes_cms_eflow_pu60.root", "delphes_atlas_pfcandidates_pu50.root"]
 

@@ -10,7 +10,7 @@ from coffea.nanoevents import NanoEventsFactory
 from samples import cli, flat, write
 
 import coffea_pu as pu
-from coffea_pu.formats.miniaod_schema import EventNumbers
+from coffea_pu.formats.miniaod.schema import EventNumbers
 
 CANDIDATES = "patPackedCandidates_packedPFCandidates__PAT.obj"
 VERTICES = "recoVertexs_offlineSlimmedPrimaryVertices__PAT.obj"

@@ -9,9 +9,9 @@ from coffea.nanoevents import BaseSchema, NanoEventsFactory, PFNanoAODSchema
 from samples import DATA, branches, flat, with_value, without, write
 
 import coffea_pu as pu
-from coffea_pu.formats import branches as branch_access
-from coffea_pu.formats.files import find_tree
-from coffea_pu.labels import LV, PU, UNLABELLED
+from coffea_pu.io import branches as branch_access
+from coffea_pu.io.files import find_tree
+from coffea_pu.record.labels import LV, PU, UNLABELLED
 
 
 def nanoevents(path, schema):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from samples import by_hand, flat, make_events, rebuilt
 
 import coffea_pu as pu
-from coffea_pu.labels import LV, PU
+from coffea_pu.record.labels import LV, PU
 
 LOCAL = {
     "gnn": pu.GNN(),

@@ -7,7 +7,7 @@ from samples import by_hand, flat, make_events, rebuilt
 from scipy.stats import chi2
 
 import coffea_pu as pu
-from coffea_pu.labels import LV, PU, UNLABELLED
+from coffea_pu.record.labels import LV, PU, UNLABELLED
 
 # As the files' own ParameterSets trees have them.
 OLD = replace(pu.Puppi.cms_v11(), protect_hard=False)

@@ -15,7 +15,7 @@ import coffea_pu as pu
 from coffea_pu.nn.architectures import ARCHITECTURES, build
 from coffea_pu.nn.deprecations import without_deprecations
 from coffea_pu.nn.model_file import Model
-from coffea_pu.particles import MAX_PARTICLES
+from coffea_pu.record.particles import MAX_PARTICLES
 
 TORCH_ALONE = """
 import sys, torch, numpy as np

@@ -4,7 +4,7 @@ import pytest
 from samples import branches, flat, overlaid
 
 import coffea_pu as pu
-from coffea_pu.simulation.demo import POOL
+from coffea_pu.simulation.bundled import POOL
 from coffea_pu.simulation.pythia import Generator
 
 

@@ -7,9 +7,9 @@ from samples import detected, flat, make_events
 
 import coffea_pu as pu
 from coffea_pu.physics.mixing import mix
+from coffea_pu.scoring.validation.pileup_pool import soft_enough
 from coffea_pu.training.mixing import cross_entropy
 from coffea_pu.training.validation import describe
-from coffea_pu.validation.pileup_pool import soft_enough
 
 
 def test_mixing_keeps_the_signal_and_adds_whole_events_as_pileup_on_its_beam_spot():

@@ -9,13 +9,13 @@ import torch
 from samples import DATA, branches, by_hand, flat, make_events, without, write, write_events
 
 import coffea_pu as pu
-from coffea_pu.columns import COLUMNS
-from coffea_pu.labels import LV, UNLABELLED
 from coffea_pu.methods.gnn import network_inputs
 from coffea_pu.nn.architectures import ARCHITECTURES, build
 from coffea_pu.nn.architectures.cascade import Stages
 from coffea_pu.nn.model_file import Model
 from coffea_pu.physics import balanced
+from coffea_pu.record.columns import COLUMNS
+from coffea_pu.record.labels import LV, UNLABELLED
 from coffea_pu.training import decays, masking
 from coffea_pu.training.balance import negative_log_likelihood
 from coffea_pu.training.flow import Flow

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from samples import make_events
 
+from coffea_pu.scoring.validation.balance import Imbalance
+from coffea_pu.scoring.validation.comparison import Comparison
 from coffea_pu.training import verdict
-from coffea_pu.validation.balance import Imbalance
-from coffea_pu.validation.comparison import Comparison
 
 
 def events(with_z, network, start=(0.95, 20.0), count=300, seed=1):

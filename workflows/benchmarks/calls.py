@@ -15,8 +15,8 @@ from coffea.nanoevents import BaseSchema
 import coffea_pu as pu
 from coffea_pu.methods.names import named_methods
 from coffea_pu.nn.model_file import Model
-from coffea_pu.particles import Array
 from coffea_pu.physics.jets import Clustering
+from coffea_pu.record.particles import Array
 from workflows.benchmarks import plain_cascade, plain_pyg
 from workflows.benchmarks.inputs import COLLISIONS, DELPHES, Inputs
 from workflows.benchmarks.timing import best_of

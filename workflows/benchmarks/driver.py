@@ -15,12 +15,13 @@ import click
 import numpy as np
 
 import coffea_pu as pu
+from coffea_pu import executors
 from coffea_pu.formats.sample import write_sample
-from coffea_pu.running import chunks, executors
-from coffea_pu.running.checkpoint import Checkpoint, Forms
-from coffea_pu.running.fileset import Input
-from coffea_pu.running.packing import Packed, Sum, pack
-from coffea_pu.simulation.demo import bundled
+from coffea_pu.jobs import chunks
+from coffea_pu.jobs.checkpoint import Checkpoint, Forms
+from coffea_pu.jobs.fileset import Input
+from coffea_pu.jobs.packing import Packed, Sum, pack
+from coffea_pu.simulation.bundled import bundled
 from coffea_pu.simulation.overlay import baskets, overlay
 from workflows.markdown import table
 

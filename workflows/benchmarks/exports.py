@@ -10,7 +10,7 @@ import numpy as np
 import onnxruntime
 
 import coffea_pu as pu
-from coffea_pu.particles import Array
+from coffea_pu.record.particles import Array
 from workflows.benchmarks.inputs import Inputs
 from workflows.benchmarks.timing import best_of
 from workflows.markdown import table

@@ -15,12 +15,12 @@ import numpy as np
 import torch
 
 import coffea_pu
-from coffea_pu.labels import UNLABELLED
 from coffea_pu.nn import devices, graph, inference
 from coffea_pu.nn.model_file import Model
 from coffea_pu.nn.native import place
 from coffea_pu.nn.network import Network
 from coffea_pu.nn.search import Search
+from coffea_pu.record.labels import UNLABELLED
 from workflows.benchmarks import plain_pyg
 
 

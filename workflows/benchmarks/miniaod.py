@@ -8,7 +8,7 @@ from pathlib import Path
 import uproot
 
 import coffea_pu as pu
-from coffea_pu.formats.miniaod_schema import CANDIDATES, VERTICES
+from coffea_pu.formats.miniaod.schema import CANDIDATES, VERTICES
 from workflows.benchmarks.inputs import COLLISIONS, Inputs
 from workflows.benchmarks.timing import COMMAND, best_of, measure
 from workflows.markdown import table

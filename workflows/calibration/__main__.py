@@ -16,13 +16,13 @@ from coffea_pu.calibration import measurements
 from coffea_pu.calibration.corrected import Corrected
 from coffea_pu.calibration.derive import Step, derive
 from coffea_pu.calibration.stored import Calibration
-from coffea_pu.events import Events
 from coffea_pu.methods.calling import Method, met_tune
 from coffea_pu.methods.names import named_methods
-from coffea_pu.particles import Array, is_lepton
 from coffea_pu.physics import matching
 from coffea_pu.physics.met import missing
-from coffea_pu.results.tables import text_table
+from coffea_pu.record.events import Events
+from coffea_pu.record.particles import Array, is_lepton
+from coffea_pu.scoring.tables import text_table
 from workflows.calibration import samples
 from workflows.delphes.simulate import Delphes
 

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 import coffea_pu as pu
+from coffea_pu.jobs.folder import digest
 from coffea_pu.nn.model_file import BUNDLED
-from coffea_pu.running.folder import digest
 from workflows import embedding
 from workflows.collisions import in_parallel, remembered
 from workflows.default_model import boosted_w, real, simulated

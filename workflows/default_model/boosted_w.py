@@ -8,9 +8,9 @@ import fastjet
 import numpy as np
 
 import coffea_pu as pu
-from coffea_pu.particles import Array
-from coffea_pu.physics import tuning
-from coffea_pu.validation.paired import Resamples
+from coffea_pu.record.particles import Array
+from coffea_pu.scoring import tuning
+from coffea_pu.scoring.paired import Resamples
 from workflows.markdown import compared, table
 
 _MIN_PT, _MAX_ETA, _RADIUS = 250.0, 2.0, 0.8

@@ -10,8 +10,8 @@ import numpy as np
 
 import coffea_pu as pu
 from coffea_pu.methods.calling import apply
-from coffea_pu.particles import Array
-from coffea_pu.validation.reference import Reference
+from coffea_pu.record.particles import Array
+from coffea_pu.scoring.validation.reference import Reference
 from workflows import real_events
 from workflows.markdown import table
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import coffea_pu as pu
-from coffea_pu.particles import NEUTRAL_HADRON
+from coffea_pu.record.particles import NEUTRAL_HADRON
 from workflows.collisions import Cache
 from workflows.delphes.simulate import FILE_EVENTS, Delphes
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from coffea.processor import accumulate
 
 import coffea_pu as pu
-from coffea_pu.physics import scores, tuning
-from coffea_pu.physics.scores import Value
-from coffea_pu.physics.tuning import OBSERVABLES, Tuning
+from coffea_pu.scoring import scores, tuning
+from coffea_pu.scoring.scores import Value
+from coffea_pu.scoring.tuning import OBSERVABLES, Tuning
 from workflows.markdown import table
 
 _CHUNK = 500

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 import coffea_pu as pu
-from coffea_pu.labels import LV, PU
-from coffea_pu.physics.scores import format_score
-from coffea_pu.physics.tuning import OBSERVABLES
+from coffea_pu.record.labels import LV, PU
+from coffea_pu.scoring.scores import format_score
+from coffea_pu.scoring.tuning import OBSERVABLES
 from coffea_pu.training.masking import masked
 from coffea_pu.training.recipe import Recipe
 from workflows.markdown import gain, table

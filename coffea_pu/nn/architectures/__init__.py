@@ -5,9 +5,9 @@ from typing import Any
 
 from coffea_pu.errors import UserError
 from coffea_pu.nn.architectures.cascade import Cascade
-from coffea_pu.nn.architectures.context import Context
 from coffea_pu.nn.architectures.two_layers import TwoLayers
 from coffea_pu.nn.features import WHERE_TO_DEFINE
+from coffea_pu.nn.legacy.context import Context
 from coffea_pu.nn.network import Network
 
 KINDS: dict[str, type[Network]] = {"cascade": Cascade, "two_layers": TwoLayers, "context": Context}

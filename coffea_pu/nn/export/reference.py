@@ -3,11 +3,11 @@
 import numpy as np
 import torch
 
-from coffea_pu.columns import VERSION_1_LABEL
-from coffea_pu.labels import LV, PU, UNLABELLED
-from coffea_pu.neighbours import Array
+from coffea_pu.kernels.neighbours import Array
 from coffea_pu.nn import inference
 from coffea_pu.nn.model_file import Model
+from coffea_pu.record.columns import VERSION_1_LABEL
+from coffea_pu.record.labels import LV, PU, UNLABELLED
 
 WHOLE_NUMBERS = ("label", "charge", "pdgId")
 _COUNTS = (700, 0, 1, 300)

@@ -5,11 +5,11 @@ import math
 import torch
 from torch import Tensor, nn
 
-from coffea_pu.columns import VERSION_1_LABEL
-from coffea_pu.nn import version_1
 from coffea_pu.nn.checks import checked
 from coffea_pu.nn.graph import Batch, offsets_of
+from coffea_pu.nn.legacy import version_1
 from coffea_pu.nn.model_file import Model
+from coffea_pu.record.columns import VERSION_1_LABEL
 
 
 def _checked_label(label: Tensor) -> Tensor:

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from coffea_pu.nn.architectures.cascade import Cascade
+from coffea_pu.nn.architectures.edge_kernels import EdgeKernels
 from coffea_pu.nn.architectures.two_layers import GatedLayer, TwoLayers
 from coffea_pu.nn.checks import checked
-from coffea_pu.nn.edge_kernels import EdgeKernels
 from coffea_pu.nn.graph import Batch, offsets_of, run_sums
 from coffea_pu.nn.network import Network
 from coffea_pu.nn.radial_sums import RadialSums, radial_kernels

@@ -8,7 +8,7 @@ import onnx
 import torch
 from onnxscript import ir
 
-from coffea_pu.neighbours import Array
+from coffea_pu.kernels.neighbours import Array
 from coffea_pu.nn.export.onnx_operators import MESSAGE, OPSET, TRANSLATIONS
 from coffea_pu.nn.export.tracing import PER_EVENT, exporting, trace
 from coffea_pu.nn.model_file import Model

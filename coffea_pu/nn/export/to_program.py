@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import fx
 
-from coffea_pu.neighbours import Array
+from coffea_pu.kernels.neighbours import Array
 from coffea_pu.nn.export.tracing import CHECKED, exporting, trace
 from coffea_pu.nn.model_file import Model
 

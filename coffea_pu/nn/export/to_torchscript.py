@@ -8,12 +8,12 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from coffea_pu.columns import COLUMNS
-from coffea_pu.neighbours import Array
+from coffea_pu.kernels.neighbours import Array
 from coffea_pu.nn import script
 from coffea_pu.nn.export.standalone import Standalone
 from coffea_pu.nn.features import FEATURES
 from coffea_pu.nn.model_file import Model
+from coffea_pu.record.columns import COLUMNS
 
 
 class WithOptionalArguments(nn.Module):

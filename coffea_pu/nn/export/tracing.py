@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from coffea_pu.errors import UserError
-from coffea_pu.neighbours import Array
+from coffea_pu.kernels.neighbours import Array
 from coffea_pu.nn.export.standalone import Standalone
 from coffea_pu.nn.export.tiled import use_tiles
 from coffea_pu.nn.model_file import Model

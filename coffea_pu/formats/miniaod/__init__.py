@@ -1,0 +1,159 @@
+"""CMS's MiniAOD, from release 7_6 on. The packing is that of CMSSW's `PackedCandidate` and `PackedGenParticle`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import awkward as ak
+import numpy as np
+
+from coffea_pu.errors import InputError
+from coffea_pu.formats import cms
+from coffea_pu.formats.miniaod.schema import BRANCHES, CANDIDATES, GENERATED, GENERATOR, VERTICES, MiniAODSchema
+from coffea_pu.formats.protocol import Format
+from coffea_pu.io.branches import Columns, flatten
+from coffea_pu.record.columns import VERSION_1_LABEL
+from coffea_pu.record.events import Events
+from coffea_pu.record.particles import Array, Particles, is_lepton
+
+_ETA_STEP, _PHI_STEP = np.float32(6 / 32767), np.float32(3.2 / 32767)
+_B_TRACK, _TIGHT = 4, 7  # pvAssocQuality
+
+
+def _product(columns: Columns, product: str) -> str | None:
+    """The start of a product's branch names. Of several processes that made it, the last counts, as in CMSSW."""
+    found = [name.partition(".")[0] for name in columns.names if name.startswith(product)]
+    return f"{found[-1]}.obj" if found else None
+
+
+def _detect(columns: Columns) -> bool:
+    return "EventAuxiliary" in columns.names or _product(columns, CANDIDATES) is not None
+
+
+def _half(values: Array) -> Array:
+    return values.astype(np.uint16, copy=False).view(np.float16).astype(np.float32)
+
+
+def _signed(values: Array) -> Array:
+    return values.astype(np.uint16, copy=False).view(np.int16)
+
+
+def _unpacked(columns: Columns, product: str, polar: str) -> tuple[dict[str, Array], Array]:
+    pt = columns[f"{product}.packedPt_"]
+    return {
+        "pt": _half(flatten(pt)),
+        "eta": _signed(columns.flat(f"{product}.{polar}")) * _ETA_STEP,
+        "phi": _signed(columns.flat(f"{product}.packedPhi_")) * _PHI_STEP,
+        "mass": _half(columns.flat(f"{product}.packedM_")),
+        "pdgId": columns.flat(f"{product}.pdgId_"),
+    }, ak.num(pt).to_numpy()
+
+
+def _candidates(columns: Columns) -> str:
+    product = _product(columns, CANDIDATES)
+    if product is None:
+        cause = "this CMSSW file has no packedPFCandidates. Give a MiniAOD with them kept; AOD and RECO are not read."
+    elif f"{product}.packedPt_" not in columns:
+        cause = "its packedPFCandidates are not split into branches. Use the original MiniAOD, or splitLevel = 99."
+    elif f"{product}.pvRefKey_" not in columns:
+        cause = "this MiniAOD is too old: before CMSSW 7_6, tracks do not name their vertex. Use a later processing."
+    elif _product(columns, VERTICES) is None:
+        cause = "this MiniAOD has no offlineSlimmedPrimaryVertices. Keep them when writing the file."
+    else:
+        return product
+    raise InputError(f"{columns.source}: {cause}")
+
+
+def _read(columns: Columns, truth: bool, **acceptance: Any) -> Events:
+    product = _candidates(columns)
+
+    def member(name: str) -> Array:
+        return columns.flat(f"{product}.{name}")
+
+    fields, counts = _unpacked(columns, product, "packedEta_")
+    particles = Particles.checked(fields | {"charge": cms.charge(fields["pdgId"])}, counts, columns.where)
+    association, n_vertices = _association(columns, particles, member)
+    particles = particles.with_columns(**association, **_stored_weights(member))
+    label = cms.labels(association["pvAssocQuality"] >= cms.USED_IN_FIT, association["vertex"] == 0)
+    return Events.assemble(
+        particles.with_columns(**{VERSION_1_LABEL: cms.version_1_labels(particles)}),
+        cms.without_pileup_leptons(particles, label),
+        "the vertices' fits",
+        n_vertices=n_vertices,
+        weight=_weights(columns) if truth else None,
+        load_truth=lambda: _generated(columns) if truth else None,
+        **acceptance,
+    )
+
+
+def _association(
+    columns: Columns, particles: Particles, member: Callable[[str], Array]
+) -> tuple[dict[str, Array], Array]:
+    """Each track's vertex, quality, dz and `fromPV()`; and each event's number of good vertices."""
+    vertices = _product(columns, VERTICES)
+    ndof = columns[f"{vertices}.ndof_"]
+    counts, ndof = ak.num(ndof).to_numpy(), flatten(ndof)
+    x, y, z = (columns.flat(f"{vertices}.position_.fCoordinates.f{axis}") for axis in "XYZ")
+    good = (ndof > 4) & (np.abs(z) <= 24) & (np.hypot(x, y) <= 2)
+    n_vertices = np.bincount(np.repeat(np.arange(len(counts)), counts), good, len(counts))
+
+    key = member("pvRefKey_")
+    tracks = np.flatnonzero((particles.charge != 0) & (key < particles.spread(counts)))  # the others have no vertex
+    key, first = key[tracks].astype(np.int64), (np.cumsum(counts) - counts)[particles.event[tracks]]
+    quality, dz_to_own_vertex = member("qualityFlags_")[tracks] & 7, _half(member("packedDz_")[tracks]) / 100
+    dz = dz_to_own_vertex + (z[first + key] - z[first])
+    cases = {
+        3: (key == 0) & (quality == _TIGHT),
+        2: (key == 0)
+        | is_lepton(particles.pdg_id[tracks])
+        | ((quality == _B_TRACK) & (np.abs(dz_to_own_vertex) > np.abs(dz))),
+        1: (quality < cms.USED_IN_FIT) | (ndof[first + key] < 4),
+    }
+    found = {"fromPV": np.select(list(cases.values()), list(cases), 0), "pvAssocQuality": quality, "vertex": key}
+    association = {name: np.full(len(particles.pt), -1, np.int16) for name in found}
+    association["dz"] = np.full(len(particles.pt), np.nan, np.float32)
+    for name, values in (found | {"dz": dz}).items():
+        association[name][tracks] = values
+    return association, n_vertices
+
+
+def _stored_weights(member: Callable[[str], Array]) -> dict[str, Array]:
+    packed, difference = member("packedPuppiweight_"), member("packedPuppiweightNoLepDiff_")
+    if packed.dtype == np.uint8:
+        weight = packed / np.float32(255)
+        no_lepton = np.clip(weight + difference / np.float32(127), 0, 1)
+    else:  # in steps of the logarithm, both ways from a half
+        steps = np.arange(-256, 256)
+        table = np.clip(0.5 + np.where(steps < 0, -0.5, 0.5) * np.exp(2 * np.abs(steps) / 63 - 2), 0, 1).astype("f4")
+        weight, no_lepton = (table[packed.astype(np.int16) + 256 + shift] for shift in (0, difference))
+    return {"puppiWeight": weight, "puppiWeightNoLep": no_lepton}
+
+
+def _generated(columns: Columns) -> Particles | None:
+    product = _product(columns, GENERATED)
+    if product is None:
+        return None
+    fields, counts = _unpacked(columns, product, "packedY_")
+    pt, rapidity = np.maximum(fields["pt"], 1e-4).astype(np.float64), fields["eta"]
+    fields["eta"] = np.arcsinh(np.sinh(rapidity) * np.hypot(pt, fields["mass"]) / pt)
+    return Particles.checked(fields | {"charge": columns.flat(f"{product}.charge_")}, counts, columns.where)
+
+
+def _weights(columns: Columns) -> Array | None:
+    product = _product(columns, GENERATOR)
+    if product is None or not len(columns):
+        return None
+    lists = columns[f"{product}.weights_"] if f"{product}.weights_" in columns else columns[product]["weights_"]
+    return columns.finite(ak.fill_none(ak.firsts(lists), 1.0).to_numpy(), "the generator weight")
+
+
+FORMAT = Format(
+    detect=_detect,
+    branches=BRANCHES,
+    sizes=lambda columns: (f"{_candidates(columns)}.packedPt_", ()),
+    read=_read,
+    weights=_weights,
+    schema=MiniAODSchema,
+    selectable=(),
+    whole_event="Use a MiniAOD whose packedPFCandidates were not filtered.",
+    whole_truth="Use a MiniAOD whose packedGenParticles were not filtered.",
+)

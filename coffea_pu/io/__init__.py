@@ -1,0 +1,1 @@
+"""Opening files and reading their branches: locally, remotely, in pieces, or on dask-awkward."""

@@ -1,0 +1,1 @@
+"""What the numba kernels share: compilation, SIMD, tiles and the neighbour search."""

@@ -1,0 +1,1 @@
+"""The event record, which every format is read into and every method takes."""

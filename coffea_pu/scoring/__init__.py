@@ -1,0 +1,1 @@
+"""Histograms, scores, paired errors and tables: for `run`, `validate`, `train` and the workflows."""

@@ -1,0 +1,66 @@
+"""The stored form of a processor's output."""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import hist
+import numpy as np
+import uhi.io.zip
+
+from coffea_pu.errors import UserError
+from coffea_pu.scoring.sums import Sparse, as_kept
+
+FORMAT_VERSION = 1
+HISTOGRAMS = "histograms.zip"
+_INDEX = "index.json"
+_REFERENCE = "reference/"
+
+
+def write_output(path: Path, output: Mapping[str, Any], about: Mapping[str, Any]) -> None:
+    """Store a processor's output as a zip of histograms in the Unified Histogram Interface's format."""
+    kept = as_kept(output)
+    hists = {name: value for name, value in kept.items() if isinstance(value, hist.Hist | Sparse)}
+    counts = {name: value for name, value in kept.items() if name not in hists and name != "reference"}
+    hists |= {_REFERENCE + name: value for name, value in as_kept(kept.get("reference", {})).items()}
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        index = {"format_version": FORMAT_VERSION, "histograms": list(hists), "counts": counts, "about": about}
+        archive.writestr(_INDEX, json.dumps(index))
+        for name, histogram in hists.items():
+            _write_hist(archive, name, histogram.dense() if isinstance(histogram, Sparse) else histogram)
+
+
+def _write_hist(archive: zipfile.ZipFile, name: str, histogram: hist.Hist) -> None:
+    """As `uhi.io.zip.write`, which before uhi 1.2 gives the edges of all a histogram's axes one name."""
+    described = histogram._to_uhi_()
+    parts = {"storage": described["storage"], **{f"axis_{n}": axis for n, axis in enumerate(described["axes"])}}
+    for place, part in parts.items():
+        for key in uhi.io.ARRAY_KEYS & part.keys():
+            values, part[key] = part[key], f"{name}_{place}_{key}.npy"
+            with archive.open(part[key], "w") as stream:
+                np.save(stream, values)
+    archive.writestr(f"{name}.json", json.dumps(described))
+
+
+def read_output(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The output and the `about` that `write_output` stored. Nothing in the file is run."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            index = json.loads(archive.read(_INDEX))
+            if index["format_version"] <= FORMAT_VERSION:
+                output = {"reference": {}, **index["counts"]}
+                for name in index["histograms"]:
+                    home = output["reference"] if name.startswith(_REFERENCE) else output
+                    home[name.removeprefix(_REFERENCE)] = _growing(hist.Hist(uhi.io.zip.read(archive, name)))
+                return output, index["about"]
+    except Exception as error:
+        raise UserError(f"{path}: not results of coffea-pu, or damaged ones ({error})") from error
+    raise UserError(f"{path}: results format {index['format_version']} is newer than this coffea-pu. Upgrade it.")
+
+
+def _growing(stored: hist.Hist) -> hist.Hist:
+    """The stored form forgets that the dataset and method axes grow, which adding needs."""
+    leading = (hist.axis.StrCategory(list(a), name=a.name, label=a.label, growth=True) for a in stored.axes[:2])
+    return hist.Hist(*leading, *stored.axes[2:], storage="weight", data=stored.view(flow=True))

@@ -1,0 +1,168 @@
+"""A job's histograms, with the scores read from them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from coffea_pu.errors import UserError
+from coffea_pu.scoring import scores, sums, tables
+from coffea_pu.scoring.archive import FORMAT_VERSION, HISTOGRAMS, read_output
+from coffea_pu.scoring.histograms import radius_label
+from coffea_pu.scoring.scores import plain
+from coffea_pu.scoring.tables import Rows
+
+FEW_DATASETS = 4
+"""More are shown as their sum."""
+
+_RIVALS = ("puppi", "tuned puppi", "stored")
+
+
+@dataclass(frozen=True, repr=False)
+class Results:
+    """Wraps the output of `PileupProcessor`. It prints, and shows in a notebook, as a table of scores.
+
+    Args:
+        output: What the processor gave, or the sum of several such.
+        about: What the job adds to the summary: `skipped`, `settings` and `versions`.
+
+    Example:
+        >>> results = pu.Results(pu.PileupProcessor({"gnn": pu.GNN(), "puppi": pu.Puppi()}).fill(events))
+        >>> results.scores()["gnn"]["met_resolution"] < 0.2, sorted(results.gains("puppi"))
+        (True, ['gnn'])
+    """
+
+    output: Mapping[str, Any]
+    about: Mapping[str, Any] = field(default_factory=dict)
+    _last: dict[str | None, dict[str, Any]] = field(default_factory=dict, init=False, compare=False)
+
+    @classmethod
+    def load(cls, folder: str | Path) -> Results:
+        """The results that `run` stored in `folder`."""
+        path = Path(folder) / HISTOGRAMS
+        if not path.is_file():
+            raise UserError(f"{folder}: no results here ({HISTOGRAMS} is missing). Name a folder of `coffea-pu run`.")
+        return cls(*read_output(path))
+
+    @property
+    def methods(self) -> list[str]:
+        return list(self.output["met"].axes["method"])
+
+    @property
+    def datasets(self) -> list[str]:
+        return list(self.output["cutflow"])
+
+    @property
+    def radii(self) -> list[str]:
+        return list(self.output["jet_pt"].axes["radius"])
+
+    def scores(self, dataset: str | None = None, radius: float | str | None = None) -> dict[str, dict[str, Any]]:
+        """Each method's scores, with `<name>_error` beside each: by default of all datasets and the first radius."""
+        label = self._label(dataset, radius)
+        return {
+            method: plain(scores.of_method(self.narrowed(dataset), method, None, label, self._least))
+            for method in self.methods
+        }
+
+    def gains(
+        self, rival: str, dataset: str | None = None, radius: float | str | None = None
+    ) -> dict[str, dict[str, Any]]:
+        """Each other method's `met_gain`, `jet_pt_gain`, `jet_mass_gain` and `jet_every_gain`, with paired errors.
+
+        A gain is 1 − the method's resolution over the `rival`'s.
+        """
+        label = self._label(dataset, radius)
+        if rival not in self.methods:
+            raise UserError(f"These results have the methods {self.methods}")
+        others = (method for method in self.methods if method != rival)
+        return {
+            method: plain(scores.gains(self.narrowed(dataset), method, rival, None, label, self._least))
+            for method in others
+        }
+
+    def narrowed(self, dataset: str | None) -> dict[str, Any]:
+        """The output with only one dataset in its histograms, or with None their sum."""
+        if dataset not in self._last:  # only one is kept, since a hundred would fill a GB
+            self._last.clear()
+            self._last[dataset] = sums.narrowed(self.output, dataset)
+        return self._last[dataset]
+
+    @property
+    def _least(self) -> int:
+        """The entries that a resolution needs. Results of 0.1.0 have no `samples`, and keep every score they had."""
+        return scores.MIN_RESOLUTION_ENTRIES if "samples" in self.output else scores.MIN_ENTRIES
+
+    def _label(self, dataset: str | None, radius: float | str | None) -> str | None:
+        label = radius if radius is None or isinstance(radius, str) else radius_label(radius)
+        if dataset not in (None, *self.datasets) or label not in (None, *self.radii):
+            raise UserError(f"These results have the datasets {self.datasets} and the radii {self.radii}")
+        return label
+
+    def _gains(self, dataset: str | None, radius: str | None = None) -> dict[str, dict[str, Any]]:
+        return {rival: self.gains(rival, dataset, radius) for rival in _RIVALS if rival in self.methods}
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The content of `summary.json`."""
+        cutflow, overall = self.output["cutflow"], self._section(None)
+        samples = self.output.get("samples", {})
+        datasets = {
+            name: {
+                "events": cutflow[name]["all"],
+                "cutflow": cutflow[name],
+                "sumw": self.output["sumw"][name],
+                "generator_sumw": self.output["generator_sumw"][name],
+                **({"selected": samples[name]} if name in samples else {}),
+                **(overall if len(cutflow) == 1 else self._section(name)),
+            }
+            for name in self.datasets
+        }
+        return {
+            "format_version": FORMAT_VERSION,
+            "events": sum(dataset["events"] for dataset in datasets.values()),
+            **overall,
+            "datasets": datasets,
+            "track_labels": self.output["track_labels"],
+            "devices": self.output["devices"],
+            "corrections": self.output.get("corrections", {}),
+            "notes": self.output.get("notes", {}),
+            "skipped": [],
+            **self.about,
+        }
+
+    def _section(self, dataset: str | None) -> dict[str, Any]:
+        methods = self.scores(dataset)
+        for radius in self.radii[1:]:
+            for method, found in self.scores(dataset, radius).items():
+                of_jets = {name: value for name, value in found.items() if not name.startswith(("met", "auc"))}
+                methods[method].setdefault("other_radii", {})[radius] = of_jets
+        stored = self.narrowed(dataset)["reference"]
+        names = list(stored["met"].axes["method"]) if "met" in stored else []
+        return {
+            "methods": methods,
+            "gains": self._gains(dataset),
+            "reference": {name: plain(scores.of_method(stored, name, least=self._least)) for name in names},
+        }
+
+    def tables(self, dataset: str | None) -> Iterator[Rows]:
+        """For each jet radius, the scores of a dataset or of their sum as rows of text, under a row of headings."""
+        section = self.summary if dataset is None else self.summary["datasets"][dataset]
+        title, (first, *others) = dataset or f"All {len(self.datasets)} datasets", self.radii
+        corrections = self.summary["corrections"]
+        yield tables.rows(f"{title}, R = {first}", section["methods"], section["gains"], corrections)
+        for radius in others:
+            found = {name: of_method["other_radii"][radius] for name, of_method in section["methods"].items()}
+            yield tables.rows(f"{title}, R = {radius}", found, self._gains(dataset, radius), corrections)
+
+    def main_tables(self) -> list[Rows]:
+        """Those of each dataset; or, of many, those of their sum and one with a row for each."""
+        if len(self.datasets) <= FEW_DATASETS:
+            return [rows for dataset in self.datasets for rows in self.tables(dataset)]
+        return [tables.overview(self.summary["datasets"], self.methods[0]), *self.tables(None)]
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(tables.text_table, self.main_tables()))
+
+    def _repr_html_(self) -> str:
+        return "".join(map(tables.html_table, self.main_tables()))

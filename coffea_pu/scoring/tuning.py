@@ -1,0 +1,102 @@
+"""The scan that defines best-tuned PUPPI, and how any candidates are scored on events with truth."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any
+
+import awkward as ak
+
+from coffea_pu.errors import UserError
+from coffea_pu.methods.calling import Method, apply, met_tune
+from coffea_pu.methods.puppi import Puppi
+from coffea_pu.record.events import Events
+from coffea_pu.scoring.histograms import Book, Truth
+from coffea_pu.scoring.scores import format_score, of_method, plain
+
+CONES = (0.14, 0.2, 0.3, 0.4)
+CENTRAL_CUT_SCALES = (0.5, 1.0, 1.4, 2.0, 3.0)
+FORWARD_CUT_SCALES = (1.0, 2.0, 3.0, 5.0)
+BETAS = (0.0, 0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
+OBSERVABLES = {"met": "MET", "jet_pt": "Jet pT", "jet_mass": "Jet mass"}
+
+
+@dataclass(frozen=True, repr=False)
+class Tuning:
+    """A scan over methods. It prints as a table of the best ones."""
+
+    candidates: Mapping[str, Any]
+    scores: Mapping[str, Mapping[str, float]]
+    """Each candidate's scores, as in `Results.scores`."""
+    histograms: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, candidates: Mapping[str, Any], histograms: Mapping[str, Mapping[str, Any]]) -> Tuning:
+        """From the sum of `fill`'s outputs."""
+        return cls(candidates, {name: plain(of_method(hists, "")) for name, hists in histograms.items()}, histograms)
+
+    @property
+    def best_names(self) -> dict[str, str]:
+        """For each of `met`, `jet_pt` and `jet_mass` that the events can score, the candidate of best resolution."""
+        best = {}
+        for name in OBSERVABLES:
+            found = {
+                candidate: row[f"{name}_resolution"]
+                for candidate, row in self.scores.items()
+                if f"{name}_resolution" in row
+            }
+            if found:
+                best[name] = min(found, key=found.__getitem__)
+        return best
+
+    @property
+    def best(self) -> dict[str, Any]:
+        """The same, as methods that are ready to call."""
+        return {name: self.candidates[best] for name, best in self.best_names.items()}
+
+    def __repr__(self) -> str:
+        first = next(iter(self.scores))
+        lines = [f"{'':<21}{first:>18}{'best':>18}   with"]
+        for name, best in self.best_names.items():
+            cells = (format_score(self.scores[each], f"{name}_resolution") for each in (first, best))
+            lines.append(f"{OBSERVABLES[name] + ' resolution':<21}{''.join(f'{cell:>18}' for cell in cells)}   {best}")
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class Once:
+    """A method whose weights are computed once a chunk, however many candidates use them."""
+
+    method: Method
+
+    def met_tune(self, events: Events) -> Once:
+        return events.memo(("its MET tune", id(self.method)), lambda: Once(met_tune(self.method, events)))
+
+    def __call__(self, events: Events) -> ak.Array:
+        return events.memo(("once", id(self.method)), lambda: self.method(events))
+
+
+def fill(candidates: Mapping[str, Method], radii: list[float], events: Events, source: str) -> dict[str, Any]:
+    """Each candidate's histograms, as the method `""`."""
+    if events.flat_truth is None:
+        raise UserError(f"{source}: {events.why_no_truth or 'no generator particles, which tuning needs'}")
+    # With nothing beyond the tracker the forward cuts do nothing, so such candidates share their histograms.
+    forward = (events.unlabelled & (abs(events.flat.eta) >= events.flat.spread(events.tracker_eta))).any()
+    truth, filled, outputs = Truth(events, radii), dict[Any, Any](), {}
+    for name, method in candidates.items():
+        key = replace(method, forward_cut_scale=1.0) if isinstance(method, Puppi) and not forward else name
+        if key not in filled:
+            book = Book(events, events.weight, "", radii)
+            book.method("", *apply(name, method, events, source), truth)
+            filled[key] = {title: histogram for title, histogram in book.hists.items() if "_vs_" not in title}
+        outputs[name] = dict(filled[key])
+    return outputs
+
+
+def puppi_candidates() -> dict[str, Puppi]:
+    """The scan that defines best-tuned PUPPI, the CMS tune first."""
+    candidates = {"CMS tune": Puppi()}
+    for cone, central, forward in product(CONES, CENTRAL_CUT_SCALES, FORWARD_CUT_SCALES):
+        if (puppi := Puppi(cone, central, forward)) != Puppi():
+            candidates[f"Puppi(cone={cone:g}, central_cut_scale={central:g}, forward_cut_scale={forward:g})"] = puppi
+    return candidates

@@ -1,0 +1,1 @@
+"""Scores without truth, from one row an event."""

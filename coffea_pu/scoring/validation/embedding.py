@@ -1,0 +1,63 @@
+"""The embedding test: lay pileup events on an event, and see how far its jets and recoil move."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from coffea_pu.methods.calling import Method, apply
+from coffea_pu.methods.chs import CHS
+from coffea_pu.methods.stored_puppi import StoredPuppi
+from coffea_pu.physics import balanced
+from coffea_pu.physics.mixing import mix
+from coffea_pu.record.particles import Array
+from coffea_pu.record.store import Store
+from coffea_pu.scoring.validation.pileup_pool import PileupPool
+from coffea_pu.scoring.validation.reference import Outcome, Reference
+from coffea_pu.scoring.validation.rows import joined
+
+FEW_VERTICES = 15
+_BATCH, _SOURCE = 100, "the embedded events"
+
+
+@dataclass(frozen=True)
+class Embedding:
+    weight: Array
+    outcomes: Mapping[str, Outcome]
+    against_chs: bool
+    """With few vertices, the events' own CHS jets and recoil are near the truth."""
+    vertices: tuple[float, float]
+    """The mean before and after."""
+
+    @property
+    def note(self) -> str:
+        start = "Embedding takes the events from {:.0f} vertices to {:.0f}. ".format(*self.vertices)
+        if self.against_chs:
+            return start + "The reference is their own CHS jets and recoil from before."
+        return start + (
+            "With so many there is no neutral reference, so each method is set against itself: "
+            "the scores show how stable it is, and not how right."
+        )
+
+    @classmethod
+    def of(cls, store: Store, rows: Array, pool: PileupPool, methods: Mapping[str, Method]) -> Self:
+        """Stored weights take no part: they know nothing of what is added."""
+        methods = {name: method for name, method in methods.items() if not isinstance(method, StoredPuppi)}
+        rng, parts, weights, vertices = np.random.default_rng(0), [], [], []
+        against_chs = bool(store.vertices[rows].mean() <= FEW_VERTICES)
+        for events in store.whole(rows, _BATCH):
+            events = balanced.without_isolated_leptons(events)  # as jets, they would flatter every method
+            counts = np.full(len(events), pool.added)
+            mixed = mix(events, pool.draw(counts, rng), counts, rng).events
+            if against_chs:
+                references = dict.fromkeys(methods, Reference.of(events.flat, events.flat_weights(CHS()(events))))
+            else:
+                references = {n: Reference.of(events.flat, *apply(n, m, events, _SOURCE)) for n, m in methods.items()}
+            parts.append(
+                {n: Outcome.of(*apply(n, m, mixed, _SOURCE), mixed.flat, references[n]) for n, m in methods.items()}
+            )
+            weights.append(events.weight)
+            vertices.append(np.stack([events.n_vertices, mixed.n_vertices], 1))
+        before, after = joined(vertices).mean(0)
+        return cls(joined(weights), joined(parts), against_chs, (float(before), float(after)))

@@ -1,0 +1,86 @@
+"""Jets and recoil against a reference: the event before pileup was added to it, or the truth."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from coffea_pu.physics import matching
+from coffea_pu.physics.jets import Clustering, Jets
+from coffea_pu.physics.met import missing, parallel_and_perpendicular
+from coffea_pu.record.particles import Array, Particles
+from coffea_pu.scoring.paired import Resamples, ratio
+
+RADIUS, DELTA_R = 0.4, 0.3
+JET_PT, SCORED_PT, FAKE_PT, PARTNER_PT = 18.0, 25.0, 20.0, 10.0
+CENTRAL, FORWARD = 2.4, 2.6
+
+
+class Reference(NamedTuple):
+    jets: Jets
+    recoil: Array
+    """Rows of (px, py)."""
+
+    @classmethod
+    def of(cls, flat: Particles, weights: Array | None = None, met_weights: Array | None = None) -> Self:
+        met_weights = weights if met_weights is None else met_weights
+        jets = Clustering(flat, weights).jets(RADIUS, PARTNER_PT)
+        return cls(jets, -missing(flat, 1.0 if met_weights is None else met_weights))
+
+    @property
+    def jet_sum(self) -> Array:
+        """Of the jets above 18 GeV, as rows of (px, py)."""
+        pt = self.jets.pt * (self.jets.pt > JET_PT)
+        components = (pt * np.cos(self.jets.phi), pt * np.sin(self.jets.phi))
+        return np.stack([self.jets.total(part) for part in components], 1)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One method's. The first five have a row an event, and the others one for each reference jet above 25 GeV."""
+
+    recoil: Array
+    reference_recoil: Array
+    jet_sum: Array
+    fakes: Array
+    n_jets: Array
+    abs_eta: Array
+    response: Array
+    mass_response: Array
+    """A jet that was not found has no pT and no mass."""
+
+    @classmethod
+    def of(cls, weights: Array, met_weights: Array, flat: Particles, reference: Reference) -> Self:
+        jets = Clustering(flat, weights).jets(RADIUS, 3.0)
+        hard, scored = np.flatnonzero(jets.pt > FAKE_PT), np.flatnonzero(reference.jets.pt > SCORED_PT)
+        fake = hard[matching.nearest(jets, hard, reference.jets, DELTA_R, PARTNER_PT) < 0]
+        mass = np.append(jets.mass, 0)[matching.nearest(reference.jets, scored, jets, DELTA_R)]
+        return cls(
+            -missing(flat, met_weights),
+            reference.recoil,
+            reference.jet_sum,
+            np.bincount(jets.event[fake], minlength=len(flat)),
+            np.bincount(reference.jets.event[scored], minlength=len(flat)),
+            np.abs(reference.jets.eta[scored]),
+            matching.response(reference.jets, scored, jets, DELTA_R),
+            np.hypot(mass, 1) / np.hypot(reference.jets.mass[scored], 1),  # a jet of one particle has no mass
+        )
+
+    def scores(self, events: Resamples, rescaled: bool = True) -> dict[str, Array]:
+        """With `rescaled`, the recoil is divided by its response along the jets, where those add up to over 25 GeV."""
+        used = np.hypot(*self.jet_sum.T) > (SCORED_PT if rescaled else -1)
+        seen, expected, among = self.recoil[used], self.reference_recoil[used], events[used]
+        along = (among.total(parallel_and_perpendicular(u, self.jet_sum[used])[0]) for u in (seen, expected))
+        response = ratio(*along) if rescaled else np.ones(events.counts.shape[1])
+        distance = np.hypot(*(ratio(seen[:, [k]], response).astype(np.float32) - expected[:, [k]] for k in (0, 1)))
+        jets = events[np.repeat(np.arange(len(used)), self.n_jets)]
+        central, forward = self.abs_eta < CENTRAL, self.abs_eta > FORWARD
+        return {
+            "recoil": among.mean(distance),
+            "recoil_response": response if among.enough else response * np.nan,
+            "jet_pt": jets[central].resolution(self.response[central]),
+            "jet_mass": jets[central].resolution(self.mass_response[central]),
+            "jet_response": jets[central].median(self.response[central]),
+            "forward": jets[forward].mean(self.response[forward] > 0.5),
+            "fakes": events.mean(self.fakes),
+        }

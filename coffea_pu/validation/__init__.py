@@ -1,1 +1,0 @@
-"""Methods compared without truth: momentum balance and embedding."""

@@ -1,0 +1,81 @@
+import json
+
+import awkward as ak
+import numpy as np
+import pytest
+from samples import branches, by_hand, make_events, without, write
+
+import coffea_pu as pu
+from coffea_pu.physics import balanced
+from coffea_pu.record.labels import LV, UNLABELLED
+from coffea_pu.scoring import paired
+from coffea_pu.scoring.paired import Resamples
+from coffea_pu.scoring.scores import estimate
+from coffea_pu.scoring.validation.balance import Imbalance
+
+
+def test_resampled_scores_equal_numpys_and_their_errors_the_textbooks():
+    values = np.random.default_rng(1).normal(5, 2, 2000)
+    events = Resamples.of(np.ones(2000))
+    for column in (0, 7):
+        expected = np.quantile(np.repeat(values, events.counts[:, column]), [0.16, 0.5, 0.84])
+        np.testing.assert_allclose(events.quantiles(values)[:, column], expected)
+    assert estimate(events.mean(values)) == pytest.approx((values.mean(), 2 / 2000**0.5), rel=0.1)
+    assert paired.gain(events.mean(0.9 * values), events.mean(values)) == pytest.approx((0.1, 0), abs=1e-9)
+    assert np.isnan(events[values > 10].median(values[values > 10])).all()
+    weighted = Resamples.of(np.where(values > 5, 3.0, 1.0))
+    assert weighted.median(values)[0] == pytest.approx(
+        np.median(np.repeat(values, weighted.weight.astype(int))), abs=0.01
+    )
+
+
+def test_the_recoil_the_stored_met_and_a_dijet_are_measured_as_by_hand():
+    z = [(50, 0, 1.147, LV, 13), (50, 0, -1.147, LV, -13), (41, 2, np.pi, UNLABELLED), (1, 0, 0, 0)]
+    dijet = [(80, 2, 0, LV), (40, 2, 0.1, UNLABELLED), (100, 0, np.pi, LV), (1, 0, 0, 0)]
+    particles = by_hand(z, dijet).particles
+    events = pu.from_arrays(ak.with_field(particles, np.sign(particles.pdgId) * particles.charge, "charge"))
+    events.stored_met["DeepMET"] = np.array([[-4.0, 3.0], [0, 0]])
+    rows = Imbalance.of(events, balanced.find(events), {"half": lambda events: events.weights_from(0.5)}, "")
+    z_pt = 100 * np.cos(1.147)
+    np.testing.assert_allclose(rows.hadronic_met["half"][0], [20.5, 0], atol=1e-4)
+    np.testing.assert_allclose(rows.hadronic_met["DeepMET"][0], [z_pt - 4, 3], atol=1e-4)
+    np.testing.assert_allclose(rows.jet_pt["half"], [[0, 0], [100, 100]], atol=0.1)
+    scores = rows.recoil("half", Resamples.of(np.ones(2), least=1), ~rows.dijet)
+    assert scores["response"][0] == pytest.approx(20.5 / z_pt)
+
+
+def test_data_is_shown_over_simulation_and_truth_changes_no_score(tmp_path):
+    simulation = pu.simulate(tmp_path / "z.root", "zmumu", 70, 30, pool_size=200, progress=False)
+    data = write(tmp_path / "data.root", without(branches(simulation), "GenCands", "PFCands_hardFraction", "Pileup"))
+    methods = {"<b>$all": lambda events: ak.ones_like(events.particles.pt), "puppi": pu.Puppi()}
+    found = pu.validate([simulation, data], tmp_path / "out", methods, progress=False)
+    assert found.scores["data"] == found.scores["simulation"]
+    assert found.scores["data"]["puppi"]["z_recoil_response"] == pytest.approx(0.95, abs=0.1)
+    # Keeping all of 30 collisions is far worse than PUPPI, on whichever events Pythia's version makes.
+    assert found.scores["data"]["<b>$all"]["z_recoil_perpendicular_gain_over_puppi"] < -0.1
+    assert "dijet_asymmetry" not in found.scores["data"]["puppi"]
+    page, summary = ((tmp_path / "out" / name).read_text("utf-8") for name in ("report.html", "summary.json"))
+    assert "Open markers are “simulation”" in page
+    assert "<b>" not in page
+    assert json.loads(summary)["samples"]["data"]["scores"] == found.scores["data"]
+    assert (tmp_path / "out/figures/1-data/z_response_vs_vertices.png").exists()
+
+
+def test_embedding_moves_nothing_that_ignores_pileup_and_much_that_keeps_it(tmp_path):
+    methods = {"tracks": lambda events: events.weights_from(0), "chs": pu.CHS()}
+    options = {"pileup": make_events("pileup", 250, 20), "progress": False}
+    found = pu.validate(make_events("znunu", 60, 40), tmp_path, methods, **options)
+    tracks, chs = found.scores["simulation"].values()
+    assert (tracks["embedded_recoil"], tracks["embedded_jet_response"]) == pytest.approx((0, 1), abs=1e-3)
+    assert chs["embedded_recoil"] > 10
+    assert "set against itself" in repr(found)
+
+
+def test_on_collisions_the_few_hard_z_give_no_recoil_and_the_stored_puppi_is_shown(real, tmp_path):
+    found = pu.validate(real / "miniaod_2015_singlemuon.root", tmp_path, max_events=500, progress=False)
+    assert list(found.scores["data"]) == ["gnn", "puppi", "stored"]
+    assert "z_recoil_response" not in found.scores["data"]["gnn"]
+    assert "Left out, for having under 20 events or jets: Z above 30 GeV" in (tmp_path / "report.html").read_text(
+        "utf-8"
+    )
+    assert found.scores["data"]["stored"]["dijet_asymmetry"] == pytest.approx(0.14, abs=0.07)

@@ -1,0 +1,88 @@
+import copy
+import pickle
+
+import awkward as ak
+import hist
+import numpy as np
+import pytest
+from coffea.processor import accumulate, column_accumulator
+from samples import make_events
+
+import coffea_pu as pu
+from coffea_pu.jobs.packing import Sum, pack, unpack_form
+from coffea_pu.scoring.sums import Sparse, as_kept, narrowed
+
+
+def through_packing(outputs):
+    """As in a job: each form is sent once, and the first two outputs are joined as a file's are."""
+    forms, file, total = {}, Sum(), Sum()
+    for number, output in enumerate(outputs):
+        packed = pack(output, forms)
+        if packed.form:
+            forms[packed.digest] = unpack_form(packed.form)
+        (file if number < 2 else total).add(packed.data)
+        if number == 1:
+            total.add(file.packed())
+    return total.output(forms.__getitem__)
+
+
+def output(dataset, seed):
+    rng = np.random.default_rng(seed)
+    x, weight = rng.normal(size=50), rng.integers(-2, 5, 50) / 4
+    datasets = hist.axis.StrCategory([], name="dataset", growth=True)
+    runs, steps = hist.axis.IntCategory([], name="run", growth=True), hist.axis.Variable([-1, 0, 0.5], underflow=False)
+    flags = hist.axis.Boolean(name="flag"), hist.axis.StrCategory(["a", "b"]), hist.axis.Integer(0, 3, label="n")
+    return {
+        "weighted": hist.Hist(datasets, runs, steps, storage="weight").fill(dataset, seed % 3, x, weight=weight),
+        "inside": {(0.4, dataset): hist.Hist(*flags, storage="int64").fill(x > 0, "c", seed), "none": {}},
+        "plain": hist.Hist(hist.axis.Regular(7, -0.3, 1.1, name="x"), datasets).fill(x, dataset),
+        "mean": hist.Hist(hist.axis.Regular(2, 0, 1), storage="mean").fill([0.2], sample=[3.0]),
+        "counts": {dataset: {"all": np.int64(50), 7: 0.5}},
+        "seen": {seed},
+        "order": [dataset],
+        "array": np.full(2, seed),
+        "column": column_accumulator(x[:2].astype(np.float32)),
+        "jagged": column_accumulator(ak.Array([[seed], []])),
+    }
+
+
+def test_packed_outputs_add_up_as_coffea_adds_them():
+    outputs = [output(dataset, seed) for seed, dataset in enumerate(["Z/gamma*", "Z/gamma*", "b", "Z/gamma*", "c"])]
+    found, expected = through_packing(outputs), accumulate(outputs)
+    for name in ("column", "jagged"):
+        assert ak.array_equal(found.pop(name).value, expected.pop(name).value)
+    assert np.array_equal(found.pop("array"), expected.pop("array"))
+    assert found == expected
+
+
+def test_a_sum_stays_sparse_until_it_is_looked_at_and_then_acts_as_a_dict():
+    def total():
+        return through_packing([{"h": output(dataset, 0)["plain"]} for dataset in "ab"])
+
+    lazy, expected = total(), total()["h"]
+    narrowed(lazy, "a")
+    assert isinstance(as_kept(lazy)["h"], Sparse)
+    lazy["h"].view(flow=True)[...] *= 2
+    assert lazy["h"] == 2 * expected
+    ways = [dict, copy.deepcopy, lambda x: x | {}, lambda x: {**x}, lambda x: pickle.loads(pickle.dumps(x))]
+    assert [way(total())["h"] == expected for way in ways] == [True] * 5
+    assert [total().get("h"), total().pop("h"), *total().values()] == [expected] * 3
+    assert accumulate([total(), {"h": expected}, total()])["h"] == 3 * expected
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_narrowing_takes_one_dataset_by_its_exact_name_or_the_sum(packed):
+    outputs = [output("Z*", 0), output("Zb", 0), output("Zb", 3)]
+    total = through_packing(outputs) if packed else accumulate(outputs)
+    for name in ("weighted", "plain"):
+        assert narrowed(total, "Z*")[name] == outputs[0][name]
+        assert narrowed(total, None)[name][{"dataset": 0}] == accumulate(outputs)[name][{"dataset": sum}]
+        assert narrowed(total, "other")[name].axes["dataset"].size == 0
+
+
+def test_a_chunk_sends_under_100_kb_and_its_axes_only_once():
+    filled = pu.PileupProcessor({"puppi": pu.Puppi(), "chs": pu.CHS()}).fill(make_events("znunu", 100, 20))
+    first = pack(filled)
+    assert len(first.data) + len(first.form) < 100_000
+    assert pack(filled, {first.digest}) == first._replace(form=b"")
+    assert through_packing([filled, filled]) == accumulate([filled, filled])
