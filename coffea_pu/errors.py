@@ -5,6 +5,8 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from coffea_pu.credentials import public_text
+
 
 class UserError(ValueError):
     """A setting or an input that cannot be used. The message says what was found, where, and what to do.
@@ -14,6 +16,9 @@ class UserError(ValueError):
         Traceback (most recent call last):
         coffea_pu.errors.UserError: PUPPI needs a cone from 0.01 to 2 ...
     """
+
+    def __init__(self, message: str = "", *details: object) -> None:
+        super().__init__(public_text(message), *details)
 
 
 class InputError(UserError):
@@ -30,6 +35,10 @@ class InputError(UserError):
 
 class MissingFile(InputError):
     """An event file that is not there."""
+
+
+class RefusedFile(InputError):
+    """A fault of a whole file, although only some of its chunks may show it."""
 
 
 class PassingError(UserError):

@@ -1,7 +1,7 @@
 """Writes that leave either the whole new file or the old one."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -34,11 +34,13 @@ def atomic(path: str | Path) -> Iterator[Path]:
             scratch.unlink()
 
 
-def require_new(path: str | Path, overwrite: bool) -> None:
-    """Refuse, before any long work, an output file that exists or that has no place to go."""
+def require_new(path: str | Path, overwrite: bool, inputs: Iterable[str | Path] = ()) -> None:
+    """Refuse, before any long work, an output file that exists, is one of the `inputs`, or has no place to go."""
     path = Path(path)
     if path.is_dir():
         raise UserError(f"{path} is a folder. Name the file to write.")
+    if path.exists() and any(Path(each).is_file() and path.samefile(each) for each in inputs):
+        raise UserError(f"{path} is an input too, and would be destroyed. Choose another name for the output.")
     if path.exists() and not overwrite:
         raise UserError(f"{path} exists. Choose another name, or replace it with --overwrite (overwrite=True).")
     probe = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")

@@ -54,7 +54,7 @@ def toy(count, seed, scale=1.0, data=False, max_eta=4.2):
         else ak.unflatten(ak.zip({name: values.ravel() for name, values in hard.items()}), np.full(count, 4))
     )
     return pu.from_arrays(
-        ak.unflatten(ak.zip(particles), 4 + number), truth=truth, n_vertices=number // 10, tracker_eta=2.5
+        ak.unflatten(ak.zip(particles), 4 + number), truth=truth, n_vertices=number // 10, tracker_eta=2.5, is_data=data
     )
 
 
@@ -62,6 +62,7 @@ def write_toy(path, events):
     names = ("pt", "eta", "phi", "mass", "charge", "pdgId")
     columns = {f"PFCands_{name}": events.particles[name] for name in names}
     columns |= {"PFCands_fromPV": 3 * (events.particles.label != pu.PU), "PV_npvsGood": events.n_vertices}
+    columns["run"] = np.full(len(events), 300_000 if events.is_data else 1)
     if events.truth is not None:
         columns |= {f"GenCands_{name}": events.truth[name] for name in names}
     return write(path, columns)

@@ -101,3 +101,8 @@ def rebuilt(events, particles):
 
 def flat(jagged):
     return ak.flatten(jagged).to_numpy()
+
+
+def as_data(columns):
+    """A simulated sample's branches as those of collision data."""
+    return without(columns, "GenCands", "PFCands_hardFraction", "Pileup") | {"run": columns["run"] + 300_000}

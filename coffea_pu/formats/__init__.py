@@ -10,13 +10,13 @@ import awkward as ak
 import numpy as np
 
 from coffea_pu.errors import InputError, UserError
-from coffea_pu.formats import completeness, delphes, miniaod, nanoaod
+from coffea_pu.formats import bad_candidates, completeness, delphes, miniaod, nanoaod
 from coffea_pu.formats.arrays import from_arrays, no_events
 from coffea_pu.formats.protocol import Format
 from coffea_pu.io import lazy
 from coffea_pu.io.branches import Columns, NanoColumns, TreeColumns
 from coffea_pu.io.files import find_tree, open_file, split_tree
-from coffea_pu.record.events import Events
+from coffea_pu.record.events import Events, is_data
 from coffea_pu.record.particles import Array
 
 __all__ = ["FORMATS", "as_events", "from_arrays", "from_columns", "from_nanoevents", "no_events", "read"]
@@ -50,7 +50,16 @@ def from_columns(
         return no_events()  # CMSSW makes a table's branches with the first event
     form = FORMATS[detect(columns)]
     events = form.read(columns, truth, tracker_eta=tracker_eta, max_eta=max_eta)
-    return completeness.checked(replace(events, entries=columns.entries), columns, form)
+    bad_candidates.check_file(events, columns, form)
+    identified: dict[str, Any] = identify(columns)
+    return completeness.checked(replace(events, entries=columns.entries, **identified), columns, form)
+
+
+def identify(columns: Columns) -> dict[str, Any]:
+    """The events' numbers and `is_data`, as fields of the record, without reading any particle."""
+    form = FORMATS[detect(columns)]
+    numbers = form.numbers(columns)
+    return numbers | {"is_data": is_data(numbers.get("run"), form.simulated(columns))}
 
 
 def read(
@@ -137,11 +146,6 @@ def generated_sumw(columns: Columns) -> float | None:
     tree = columns.tree
     total = None if tree is None else nanoaod.runs_sumw(tree, columns.source)
     return None if total is None else total * (len(columns) / tree.num_entries if tree.num_entries else 1)
-
-
-def luminosity_sections(columns: Columns) -> tuple[Array, Array]:
-    """Each event's run and luminosity block."""
-    return columns.flat("run"), columns.flat("luminosityBlock")
 
 
 def survey(tree: Any, source: str) -> tuple[str, Array, Array]:

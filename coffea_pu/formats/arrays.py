@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coffea_pu.errors import InputError
+from coffea_pu.formats import bad_candidates
 from coffea_pu.record.columns import CORE
 from coffea_pu.record.events import Events
 from coffea_pu.record.labels import LV, PU, UNLABELLED
@@ -21,6 +22,7 @@ def from_arrays(
     weight: ArrayLike | None = None,
     tracker_eta: ArrayLike | None = None,
     max_eta: ArrayLike | None = None,
+    is_data: bool | None = None,
 ) -> Events:
     """Build the event record from one list of particles an event.
 
@@ -34,6 +36,8 @@ def from_arrays(
         weight: The event weight; by default 1.
         tracker_eta: Where the tracker ends in |η|; by default found from the tracks.
         max_eta: Where the acceptance ends in |η|; by default 5. These four are one number, or one an event.
+        is_data: Whether these are collision data, which a calibration's residual correction needs to know. By default
+            events with `truth` are simulation, and of others it is not known.
 
     Example:
         >>> fields = {"pt": [[9.0]], "eta": [[0.0]], "phi": [[1.0]], "charge": [[1]], "label": [[pu.LV]]}
@@ -41,6 +45,7 @@ def from_arrays(
         [[0.25]]
     """
     flat = _particles(particles, "particles", ("charge", "label"))
+    bad_candidates.check("particles", np.flatnonzero(flat.n_bad).tolist(), len(flat))
     label = _column(particles, "label")
     further = [name for name in particles.fields if name not in (*CORE, "hardFraction") and _fits(particles, name)]
     flat = flat.with_columns(**{name: _further(particles, name) for name in further})
@@ -59,6 +64,7 @@ def from_arrays(
         weight=weight,
         tracker_eta=tracker_eta,
         max_eta=max_eta,
+        is_data=False if is_data is None and truth is not None else is_data,
         load_truth=lambda: generated,
         load_hard_fraction=lambda: hard_fraction,
     )

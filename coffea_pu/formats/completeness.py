@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from coffea_pu.errors import InputError
+from coffea_pu.errors import InputError, RefusedFile
 from coffea_pu.formats.protocol import Format
 from coffea_pu.io.branches import Columns, TreeColumns
 from coffea_pu.record.events import Events
@@ -32,7 +32,7 @@ _NO_HADRONS = "the generator particles lack the ordinary hadrons, so nothing is 
 def checked(events: Events, columns: Columns, form: Format) -> Events:
     """The events, unless their file lacks a part of each; without truth, if it lacks a part of that."""
     if fault := _verdict(_of_particles, events, columns, form, False):
-        raise InputError(f"{columns.source}: it {fault}, but pileup weights need the whole event. {form.whole_event}")
+        raise RefusedFile(f"{columns.source}: it {fault}, but pileup weights need the whole event. {form.whole_event}")
 
     def truth() -> Particles | str | None:
         if events.flat_truth is not None and (fault := _verdict(_of_truth, events, columns, form, True)):

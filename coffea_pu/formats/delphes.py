@@ -1,6 +1,7 @@
 """Delphes output, with the three `EFlow*` branches or one `ParticleFlowCandidate` branch."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import awkward as ak
 import numpy as np
@@ -18,6 +19,7 @@ CARD_LINES = """\
   add Branch ECal/eflowPhotons EFlowPhoton Tower
   add Branch HCal/eflowNeutralHadrons EFlowNeutralHadron Tower"""
 _WEIGHT = "Event.Weight"
+_NUMBER = "Event.Number"
 _COLLECTIONS = ("EFlowTrack", "EFlowPhoton", "EFlowNeutralHadron", "ParticleFlowCandidate", "Particle")
 _LEAVES = "PT ET Eta Phi Mass Charge PID Status IsPU IsRecoPU Z Zd DZ fUniqueID Particle Particles"
 _TOWERS = {"EFlowPhoton": PHOTON, "EFlowNeutralHadron": NEUTRAL_HADRON}
@@ -26,7 +28,7 @@ _VERTEX_RESOLUTION = 0.1  # mm: ZVertexResolution of the stock pileup cards
 
 
 def _detect(columns: Columns) -> bool:
-    names = ("EFlowTrack.PT", "EFlowPhoton.ET", "ParticleFlowCandidate.PT", "Event.Number", "Particle.PID", "Jet.PT")
+    names = ("EFlowTrack.PT", "EFlowPhoton.ET", "ParticleFlowCandidate.PT", _NUMBER, "Particle.PID", "Jet.PT")
     return columns.first(*names) is not None
 
 
@@ -104,7 +106,8 @@ class _Joined:
     def particles(self, columns: Columns) -> Particles:
         flat = {name: self.column([part.columns[name] for part in self._parts]) for name in self._parts[0].columns}
         flat["pdgId"] = np.where(flat["pdgId"] == 0, np.int32(NEUTRAL_HADRON), flat["pdgId"])
-        return Particles.checked(flat, self.counts, columns.where)
+        joined = Particles.checked(flat, self.counts, columns.where)
+        return replace(joined, n_bad=sum(part.n_bad for part in self._parts))
 
 
 def _candidates(columns: Columns, name: str) -> Particles:
@@ -170,12 +173,25 @@ def _track_labels(columns: Columns, name: str, tracks: Particles, z: Array | Non
     return label, f"{name}'s references to the hard collision, which emulate the vertexing"
 
 
+def _numbers(columns: Columns) -> dict[str, Array]:
+    event = columns.optional(_NUMBER)
+    return {"event": event} if event is not None and len(event) == len(columns) else {}
+
+
 FORMAT = Format(
     detect=_detect,
-    branches=(_WEIGHT, "Vertex.Z", "Vertex.Index", *(f"{n}.{leaf}" for n in _COLLECTIONS for leaf in _LEAVES.split())),
+    branches=(
+        _WEIGHT,
+        _NUMBER,
+        "Vertex.Z",
+        "Vertex.Index",
+        *(f"{n}.{leaf}" for n in _COLLECTIONS for leaf in _LEAVES.split()),
+    ),
     sizes=lambda columns: (f"{_tracks(columns)}.PT", tuple(f"{name}_size" for name in _COLLECTIONS)),
     read=_read,
     weights=lambda columns: columns.event_weights(_WEIGHT),
+    numbers=_numbers,
+    simulated=lambda columns: True,
     whole_event=f"Write the tracks from before TrackPileUpSubtractor, with these lines in TreeWriter:\n{CARD_LINES}",
     whole_truth="Give the card's TreeWriter: add Branch Delphes/stableParticles Particle GenParticle",
 )

@@ -11,7 +11,7 @@ from coffea_pu.formats.protocol import Format
 from coffea_pu.io.branches import Columns
 from coffea_pu.io.files import reading
 from coffea_pu.record.columns import VERSION_1_LABEL
-from coffea_pu.record.events import VERTEX_EFFICIENCY, Events
+from coffea_pu.record.events import NUMBERS, VERTEX_EFFICIENCY, Events
 from coffea_pu.record.labels import UNLABELLED
 from coffea_pu.record.particles import FIELDS, Array, Particles, is_lepton
 
@@ -184,11 +184,13 @@ FORMAT = Format(
     detect=_detect,
     branches=(
         *(f"*{table}*" for table in (*_TABLES, "GenCands", "ScoutingPrimaryVertex")),
-        *("Sample_*", "PV_*", "Pileup_nPU", "run", "luminosityBlock", _WEIGHT, *(f"{name}_*" for name in STORED_MET)),
+        *("Sample_*", "PV_*", "Pileup_nPU", *NUMBERS, _WEIGHT, *(f"{name}_*" for name in STORED_MET)),
     ),
     sizes=lambda columns: (f"{_table(columns)}_pt", (f"n{_table(columns)}", "nGenCands")),
     read=_read,
     weights=lambda columns: columns.event_weights(_WEIGHT),
+    numbers=lambda columns: {name: columns.flat(name) for name in NUMBERS if name in columns},
+    simulated=lambda columns: columns.first("GenCands_pt", "Sample_version") is not None,
     whole_event=HOW_TO_MAKE,
     whole_truth="Keep all of packedGenParticles as GenCands.",
 )

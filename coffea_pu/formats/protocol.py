@@ -24,6 +24,10 @@ class Format:
     """`read(columns, truth, tracker_eta=, max_eta=)`. Without `truth`, it opens no generator particle or weight."""
     weights: Callable[[Columns], Array | None] = lambda columns: None
     """The generator weights, without reading any particle."""
+    numbers: Callable[[Columns], dict[str, Array]] = lambda columns: {}
+    """Those of `run`, `luminosityBlock` and `event` that the file has."""
+    simulated: Callable[[Columns], bool] = lambda columns: False
+    """Whether the branches alone show simulation, as generator particles do. Run numbers come before this."""
     schema: type = BaseSchema
     selectable: tuple[str, ...] = ("*",)
     """Patterns of the further branches that a user's selection may see."""

@@ -10,6 +10,7 @@ import awkward as ak
 import numpy as np
 import uproot
 
+from coffea_pu.credentials import public_address
 from coffea_pu.errors import InputError
 from coffea_pu.io.files import find_tree, reading
 from coffea_pu.record.particles import Array, Particles
@@ -109,7 +110,8 @@ class TreeColumns(Columns):
     """A range of entries of an uproot TTree or RNTuple."""
 
     def __init__(self, tree: Any, source: str, entry_start: int | None, entry_stop: int | None) -> None:
-        self.source, self._tree = source, tree
+        self.source = public_address(source)
+        self._tree = tree
         self._start, stop, _ = slice(entry_start, entry_stop).indices(tree.num_entries)
         self._stop = max(stop, self._start)
         self.entries = np.arange(self._start, self._stop)
@@ -146,7 +148,7 @@ class NanoColumns(Columns):
 
     def __init__(self, nano: ak.Array, entries: Array | None = None) -> None:
         metadata = nano.layout.purelist_parameter("metadata") or {}
-        self.source = metadata.get("filename", "NanoEvents")
+        self.source = public_address(metadata.get("filename", "NanoEvents"))
         start, stop = metadata.get("entrystart", 0), metadata.get("entrystop", -1)
         self.entries = np.arange(start, stop) if entries is None and stop - start == len(nano) else entries
         self._nano = nano

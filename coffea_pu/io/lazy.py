@@ -13,12 +13,12 @@ import awkward as ak
 
 from coffea_pu.io.branches import OPEN_FILE
 from coffea_pu.io.files import find_tree, open_file
-from coffea_pu.record.events import Events
+from coffea_pu.record.events import NUMBERS, Events
 
 Place = tuple[str, str, int, int, bool]
 """As uproot has it: a file, its tree, and either a range of entries and True, or a step, the steps and False."""
 
-_FIELDS = ("particles", "truth", "n_vertices", "tracker_eta", "max_eta", "weight")
+_FIELDS = ("particles", "truth", "n_vertices", "tracker_eta", "max_eta", "weight", "n_bad", *NUMBERS)
 
 
 def is_lazy(value: Any) -> bool:

@@ -18,11 +18,32 @@ VERTEX_EFFICIENCY = 0.7
 _TRACKS_PER_VERTEX_AND_ETA = 7.8  # 22 a collision above 0.5 GeV in |η| < 4, over the vertex efficiency
 _TRACKERS = {3.0: 2.65, 4.0: 3.2, 6.0: 4.3}  # CMS since 2017, Phase II and FCC-hh, each told by tracks beyond this |η|
 _STRAY_TRACKS = 0.015  # the share that may lie beyond a tracker's end
-_PER_EVENT = {"n_vertices": 0.0, "tracker_eta": 2.5, "max_eta": 5.0, "weight": 0.0}  # with the values of a masked event
+_PER_EVENT = {"n_vertices": 0.0, "tracker_eta": 2.5, "max_eta": 5.0, "weight": 0.0, "n_bad": 0}
+"""With the values of a masked event."""
+
+NUMBERS = ("run", "luminosityBlock", "event")
+"""CMS's three numbers, which together name an event."""
+
+SIMULATED_RUN = 1
 
 
 def _given[T](value: T) -> T:
     return value
+
+
+def is_data(run: Array | None, generated: bool) -> bool | None:
+    """Whether these are collision data; None where nothing tells.
+
+    CMS gives all simulation run 1, whatever branches were kept or added since. Without run numbers only generator
+    particles tell: data may carry a dummy generator weight.
+    """
+    if run is not None and len(run) and run.min() >= SIMULATED_RUN:
+        if run.min() > SIMULATED_RUN:
+            return True
+        if run.max() == SIMULATED_RUN:
+            return False
+        return None
+    return False if generated else None
 
 
 def tracker_extent(flat: Particles) -> Array:
@@ -49,9 +70,12 @@ class Events:
         tracker_eta: Per event: the |η| at which the tracker ends.
         max_eta: Per event: the |η| at which the acceptance ends.
         weight: Per event: the generator weight, or 1.
+        n_bad: Per event: the candidates that were no numbers. Each keeps its slot, with a pT of 0.
+        run, luminosityBlock, event: Per event: its numbers, or None where the input has none.
+        is_data: True for collision data, False for simulation, and None where nothing tells.
         label_source: What the track labels were taken from.
         stored_met: The experiment's own MET estimates, by name, as rows of (px, py).
-        estimated: Which of `n_vertices`, `tracker_eta` and `weight` the input did not state.
+        estimated: Which of `n_vertices`, `tracker_eta`, `max_eta` and `weight` the input did not state.
         entries: Per event: its entry in the file, or None if that is not known.
         load_truth: Gives the generator particles, or None, or the reason why they cannot be used.
         load_hard_fraction: Gives each particle's true share from the leading vertex, or None.
@@ -68,7 +92,12 @@ class Events:
     tracker_eta: Array
     max_eta: Array
     weight: Array
+    n_bad: Array
     label_source: str
+    run: Array | None = None
+    luminosityBlock: Array | None = None
+    event: Array | None = None
+    is_data: bool | None = None
     stored_met: Mapping[str, Array] = field(default_factory=dict)
     estimated: frozenset[str] = frozenset()
     load_truth: Callable[[], Particles | str | None] = field(default_factory=lambda: partial(_given, None))
@@ -94,7 +123,7 @@ class Events:
         def per_event(value: ArrayLike) -> Array:
             return np.broadcast_to(np.asarray(value, np.float64), len(flat)).copy()
 
-        stated = {"n_vertices": n_vertices, "tracker_eta": tracker_eta, "weight": weight}
+        stated = {"n_vertices": n_vertices, "tracker_eta": tracker_eta, "max_eta": max_eta, "weight": weight}
         rest["estimated"] = frozenset(name for name, value in stated.items() if value is None)
         label = np.where((flat.charge != 0) & (flat.pt > 0), np.asarray(label, np.int8), np.int8(UNLABELLED))
         tracker_eta = tracker_extent(flat) if tracker_eta is None else per_event(tracker_eta)
@@ -107,7 +136,8 @@ class Events:
         weight = per_event(1.0 if weight is None else weight)
         if not np.isfinite(weight).all():
             raise InputError(f"The weight of event {np.isfinite(weight).argmin()} is NaN or infinite")
-        return cls(flat, label, per_event(n_vertices), tracker_eta, max_eta, weight, label_source, **rest)
+        n_bad = per_event(flat.n_bad).astype(np.int32)
+        return cls(flat, label, per_event(n_vertices), tracker_eta, max_eta, weight, n_bad, label_source, **rest)
 
     def __len__(self) -> int:
         return len(self.flat)
@@ -138,6 +168,9 @@ class Events:
         per_event: dict[str, Any] = {
             name: np.append(getattr(self, name), empty)[events] for name, empty in _PER_EVENT.items()
         }
+        for name in NUMBERS:
+            if (numbers := getattr(self, name)) is not None:
+                per_event[name] = np.append(numbers, numbers.dtype.type(0))[events]
         return replace(
             self,
             flat=self.flat.take(index, offsets),

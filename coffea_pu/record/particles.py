@@ -1,7 +1,7 @@
 """The particles of many events as flat columns. Momenta are in GeV."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +24,7 @@ PHOTON, NEUTRAL_HADRON = 22, 130
 FIELDS = ("pt", "eta", "phi", "mass", "charge", "pdgId")
 _COORDINATES = {"x", "y", "z", "t", "rho", "theta", "tau", "px", "py", "pz", "E", "e", "energy", "M", "m"}
 _GEV_LIMIT = 1e12  # far above any real pT or mass, and its square still fits a float32
+_STUCK_PT = 65_504.0  # the largest half-precision number, which MiniAOD stores for any larger pT
 ETA_LIMIT = 20.0  # beyond the beam's rapidity, so no particle with any pT
 
 
@@ -40,6 +41,8 @@ class Particles:
     pdg_id: Array
     further: Mapping[str, Any] = field(default_factory=dict)
     """Whatever else the input has, by name: numpy columns, or awkward ones where the values are not numbers."""
+    n_bad: Array | int = 0
+    """Per event: the candidates that were no numbers, and that `checked` has turned into slots without pT."""
 
     @classmethod
     def checked(cls, columns: Mapping[str, Any], counts: Array, where: Callable[[int], str]) -> Particles:
@@ -48,13 +51,13 @@ class Particles:
         if counts.max(initial=0) > MAX_PARTICLES:
             raise InputError(f"{where(int(counts.argmax()))}: {counts.max()} particles; the limit is {MAX_PARTICLES}")
         pt, eta, phi, mass = (np.ascontiguousarray(columns[name], np.float32) for name in ("pt", "eta", "phi", "mass"))
+        bad = ~np.isfinite(pt) | (pt == _STUCK_PT) | ~np.isfinite(phi) | ~np.isfinite(mass)
+        bad |= ~np.isfinite(eta) & (pt != 0)
+        n_bad = np.diff(np.searchsorted(np.flatnonzero(bad), offsets))
+        if n_bad.any():
+            pt, eta, phi, mass = (np.where(bad, np.float32(0), values) for values in (pt, eta, phi, mass))
         placed = np.abs(eta) < ETA_LIMIT
-        usable = {
-            "pt": (pt >= 0) & (pt < _GEV_LIMIT),
-            "eta": placed | (pt == 0),
-            "phi": np.isfinite(phi),
-            "mass": np.abs(mass) < _GEV_LIMIT,
-        }
+        usable = {"pt": (pt >= 0) & (pt < _GEV_LIMIT), "eta": placed | (pt == 0), "mass": np.abs(mass) < _GEV_LIMIT}
         for name, good in usable.items():
             if not good.all():
                 index = int(good.argmin())
@@ -62,16 +65,17 @@ class Particles:
                 value = np.asarray(columns[name])[index]
                 raise InputError(
                     f"{where(event)}: particle {index - offsets[event]} has {name} = {value}. "
-                    "Kinematics must be finite (no NaN) and physical: mend the file or leave the event out."
+                    "Kinematics must be physical: mend the file or leave the event out."
                 )
         if not placed.all():  # a slot without pT has no direction, and must not spread NaN through a sum
             eta = np.where(placed, eta, np.float32(0))
         outside = np.abs(phi) > np.float32(np.pi)
         if outside.any():
-            phi = np.where(outside, wrap_phi(np.asarray(columns["phi"], np.float64)), phi).astype(np.float32)
+            exact = np.where(outside, np.asarray(columns["phi"], np.float64), 0)
+            phi = np.where(outside, wrap_phi(exact), phi).astype(np.float32)
         charge, pdg_id = np.asarray(columns["charge"], np.int8), np.asarray(columns["pdgId"], np.int32)
         further = {name: values for name, values in columns.items() if name not in FIELDS}
-        return cls(offsets, pt, eta, phi, mass, charge, pdg_id, further)
+        return cls(offsets, pt, eta, phi, mass, charge, pdg_id, further, n_bad)
 
     @classmethod
     def of(cls, columns: Mapping[str, Any], offsets: Array) -> Particles:
@@ -87,7 +91,7 @@ class Particles:
         return {**dict(zip(FIELDS, core, strict=True)), **self.further}
 
     def with_columns(self, **columns: Any) -> Particles:
-        return Particles.of(self.columns | columns, self.offsets)
+        return replace(Particles.of(self.columns | columns, self.offsets), n_bad=self.n_bad)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

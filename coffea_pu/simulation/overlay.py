@@ -56,6 +56,7 @@ def _overlay_chunk(hard: Particles, pool: Particles, n_pileup: Array, rng: np.ra
         n_vertices=vertex_count(n_pileup),
         tracker_eta=MAX_ETA,
         max_eta=MAX_ETA,
+        is_data=False,
         load_truth=lambda: hard,
         load_hard_fraction=lambda: is_hard.astype(np.float32),
     )

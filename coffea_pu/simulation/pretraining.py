@@ -126,4 +126,4 @@ def joined(events: list[tuple[Collision, Collision]]) -> Events:
 
     seen, hard = zip(*events, strict=True)
     label, truth = np.concatenate([part["label"] for part in seen]), flat(hard)
-    return Events.assemble(flat(seen, "dz"), label, "the simulation", load_truth=lambda: truth)
+    return Events.assemble(flat(seen, "dz"), label, "the simulation", is_data=False, load_truth=lambda: truth)

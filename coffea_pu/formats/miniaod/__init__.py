@@ -12,7 +12,7 @@ from coffea_pu.formats.miniaod.schema import BRANCHES, CANDIDATES, GENERATED, GE
 from coffea_pu.formats.protocol import Format
 from coffea_pu.io.branches import Columns, flatten
 from coffea_pu.record.columns import VERSION_1_LABEL
-from coffea_pu.record.events import Events
+from coffea_pu.record.events import NUMBERS, Events
 from coffea_pu.record.particles import Array, Particles, is_lepton
 
 _ETA_STEP, _PHI_STEP = np.float32(6 / 32767), np.float32(3.2 / 32767)
@@ -146,12 +146,21 @@ def _weights(columns: Columns) -> Array | None:
     return columns.finite(ak.fill_none(ak.firsts(lists), 1.0).to_numpy(), "the generator weight")
 
 
+def _numbers(columns: Columns) -> dict[str, Array]:
+    if "EventAuxiliary" not in columns.names:
+        return {}
+    numbers = columns["EventAuxiliary"]
+    return {name: numbers[name].to_numpy() for name in NUMBERS}
+
+
 FORMAT = Format(
     detect=_detect,
     branches=BRANCHES,
     sizes=lambda columns: (f"{_candidates(columns)}.packedPt_", ()),
     read=_read,
     weights=_weights,
+    numbers=_numbers,
+    simulated=lambda columns: _product(columns, GENERATED) is not None,
     schema=MiniAODSchema,
     selectable=(),
     whole_event="Use a MiniAOD whose packedPFCandidates were not filtered.",

@@ -1,0 +1,33 @@
+"""A file's address without its credentials, which is the only form that is shown or stored."""
+
+import hashlib
+import re
+
+_ADDRESS = re.compile(r"""\b[a-z][a-z0-9+]*://[^\s'"]*[^\s'".,:;)]""", re.IGNORECASE)
+_CREDENTIAL = re.compile("auth|token|sig|secret|credential|passw|expires|^x-amz|^x-goog|^xrd|^cap\\.", re.IGNORECASE)
+_HARMLESS = re.compile(r".*\.root|~[0-9a-f]{8}")
+
+
+def public_address(address: str) -> str:
+    """Without a user's name, a password or a query.
+
+    A query stays only where it must be what names the file. Any part of it that might be secret is then a digest.
+    """
+    if "://" not in address:
+        return address
+    place, _, query = address.partition("?")
+    place = re.sub("(?<=://)[^/]*@", "", place)
+    if place.endswith(".root"):
+        return place
+    kept = []
+    for parameter in filter(None, query.split("&")):
+        name, equals, value = parameter.partition("=") if "=" in parameter else ("", "", parameter)
+        if not _CREDENTIAL.search(name):
+            shown = value if _HARMLESS.fullmatch(value) else f"~{hashlib.sha256(value.encode()).hexdigest()[:8]}"
+            kept.append(name + equals + shown)
+    return f"{place}?{'&'.join(kept)}" if kept else place
+
+
+def public_text(text: str) -> str:
+    """With each address in its public form."""
+    return _ADDRESS.sub(lambda found: public_address(found[0]), text)
