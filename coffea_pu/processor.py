@@ -2,20 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from coffea_pu.calibration.corrected import Corrected, is_data
+from coffea_pu.calibration.reconstruction import Reconstruction
 from coffea_pu.calibration.stored import Calibration, Calibrations, assign, load_all, radii_of
-from coffea_pu.chunk_processor import DEFAULT_DATASET, ChunkProcessor, PerEvent
+from coffea_pu.chunk_processor import DEFAULT_DATASET, ChunkProcessor, Cuts, PerEvent
 from coffea_pu.errors import UserError
-from coffea_pu.methods.calling import Method, apply, devices
+from coffea_pu.methods.calling import Method, check_named, devices
 from coffea_pu.methods.puppi import Puppi
 from coffea_pu.methods.stored_puppi import StoredPuppi
 from coffea_pu.physics import area
-from coffea_pu.physics.jets import Clustering, check_radius
-from coffea_pu.physics.met import missing
+from coffea_pu.physics.jets import check_radius
 from coffea_pu.pickling import quote_annotations
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
@@ -35,13 +35,14 @@ class PileupProcessor(ChunkProcessor):
     - `cutflow`: by dataset, the number of events before the selection (`all`) and after each cut;
     - `sumw` and `generator_sumw`: by dataset, the sums of the event and generator weights before the selection. The
       second comes from a NanoAOD's `Runs` tree where there is one, and so includes what a skim removed;
+    - `bad_candidates`: by dataset, the selected events with a candidate that was no number;
     - `corrections`: by method, the number of events by what was done to its jets;
-    - `samples`: by dataset, the selected `events`, how many are `simulated`, and the sum of their `vertices`;
+    - `samples`: by dataset, the selected `events`, how many are `simulated` or `data`, and the sum of their `vertices`;
     - `track_labels`, `devices` and `notes`: the number of events by source of the labels, by device, and by remark.
 
     Args:
-        methods: By name, any callables from the event record to one weight a particle. `Puppi` and `StoredPuppi`
-            give MET with their tune for MET. Without a calibration, the jets of `CHS` have ρA subtracted.
+        methods: By name, any callables from the event record to one weight a particle. Their jets and MET are
+            those that `jets` and `met` give of them.
         selection: From NanoEvents to a mask; or several such cuts by name, applied in order.
         weight: From NanoEvents, before the selection, to the whole event weight. By default, the generator weight.
         radii: The anti-kt radii; by default those of the calibrations, or else 0.7.
@@ -60,7 +61,7 @@ class PileupProcessor(ChunkProcessor):
     """
 
     methods: Mapping[str, Method]
-    selection: PerEvent | Mapping[str, PerEvent] | None = None
+    selection: Cuts = None
     weight: PerEvent | None = None
     radii: Sequence[float] = ()
     per_particle: bool = False
@@ -71,48 +72,42 @@ class PileupProcessor(ChunkProcessor):
     calibration: Calibrations = None
 
     def __post_init__(self) -> None:
-        named = isinstance(self.methods, Mapping) and all(isinstance(name, str) for name in self.methods)
-        if not (named and self.methods and all(callable(m) and not isinstance(m, type) for m in self.methods.values())):
-            raise UserError('Give the methods by name, such as {"gnn": GNN(), "puppi": Puppi()}')
+        check_named(self.methods)
         object.__setattr__(self, "calibration", load_all(self.calibration))
         radii = tuple(dict.fromkeys(map(float, np.atleast_1d(self.radii))))
         object.__setattr__(self, "radii", radii or radii_of(self.calibration))
         for radius in self.radii:
             check_radius(radius)
-        self._calibrations()
+        _ = self._calibrations  # which refuses those of other methods
         cuts = self.selection.values() if isinstance(self.selection, Mapping) else [self.selection]
         for function in (*self.methods.values(), *cuts, self.weight):
             quote_annotations(function)  # for coffea's executors, which call cloudpickle themselves
         if isinstance(self.selection, Mapping) and "all" in self.selection:
             raise UserError('A cut cannot be named "all": the cutflow uses that name for the events before the cuts')
 
+    @cached_property
     def _calibrations(self) -> dict[tuple[str, float], Calibration]:
         optional = {"stored": StoredPuppi()} if self.stored else {}
         return assign(load_all(self.calibration), optional | dict(self.methods), self.radii)
 
-    def _fill_method(
-        self, book: Book, events: Events, name: str, method: Method, weights: Array, met: Array, truth: Truth | None
-    ) -> str:
+    def _fill_method(self, book: Book, name: str, reconstruction: Reconstruction, truth: Truth | None) -> str:
         """Fill one method's jets and MET, and say what was done to them."""
-        clustering, calibrations, done = Clustering(events.flat, weights), self._calibrations(), UNCORRECTED
+        calibrations = self._calibrations
         for radius in self.radii:
-            if calibration := calibrations.get((name, radius)):
-                corrected = Corrected(events, weights, calibration, _CALIBRATED_PT)
-                jets, done = corrected.jets, CALIBRATED
-                met = met + corrected.type_1() if radius == self.radii[0] else met
-            elif area.needs_subtraction(method):
-                jets, done = area.subtracted(events, weights, clustering.jets(radius), radius), SUBTRACTED
-            else:
-                jets = clustering.jets(radius)
+            calibration = calibrations.get((name, radius))
+            jets = reconstruction.jets(radius, _CALIBRATED_PT if calibration else 0.0, calibration).jets
             book.jets(name, radius, jets, truth)
             if self.substructure:
-                book.substructure(name, radius, jets, clustering)
-        book.met(name, met, truth)
-        return done
+                book.substructure(name, radius, jets, reconstruction.clustering)
+        calibration = calibrations.get((name, self.radii[0]))
+        book.met(name, reconstruction.met(calibration), truth)
+        if calibration is not None:
+            return CALIBRATED
+        return SUBTRACTED if reconstruction.subtracts else UNCORRECTED
 
     def _notes(self, events: Events) -> dict[str, int]:
         notes = {f"No truth: {events.why_no_truth}": len(events)} if events.why_no_truth else {}
-        calibrated = {name for name, _ in self._calibrations()}
+        calibrated = {name for name, _ in self._calibrations}
         if calibrated and (others := [name for name in self.methods if name not in calibrated]):
             notes[f"No calibration for {', '.join(others)}: a fair comparison needs one for each method"] = len(events)
         for calibration in load_all(self.calibration):
@@ -132,9 +127,9 @@ class PileupProcessor(ChunkProcessor):
         if self.stored and StoredPuppi().column in events.flat.further:
             methods.setdefault("stored", StoredPuppi())
         for name, method in methods.items():
-            weights, met_weights = apply(name, method, events, source)
-            met = missing(events.flat, met_weights)
-            corrections[name] = {self._fill_method(book, events, name, method, weights, met, truth): len(events)}
+            reconstruction = Reconstruction.of_method(events, name, method, source)
+            weights = reconstruction.weights
+            corrections[name] = {self._fill_method(book, name, reconstruction, truth): len(events)}
             if puppi is not None:
                 book.neutrals(name, weights, puppi)
                 if truth is not None:
@@ -154,6 +149,7 @@ class PileupProcessor(ChunkProcessor):
             "cutflow": {dataset: {"all": len(events)}},
             "sumw": {dataset: float(weight.sum())},
             "generator_sumw": {dataset: float(events.weight.sum())},
+            "bad_candidates": {dataset: int(np.count_nonzero(events.n_bad))},
             "track_labels": {events.label_source: len(events)},
             "devices": dict.fromkeys(devices(self.methods), len(events)),
             "notes": self._notes(events),
@@ -161,7 +157,8 @@ class PileupProcessor(ChunkProcessor):
             "samples": {
                 dataset: {
                     "events": len(events),
-                    "simulated": 0 if is_data(events) else len(events),
+                    "simulated": len(events) if events.is_data is False else 0,
+                    "data": len(events) if events.is_data else 0,
                     "vertices": float(events.n_vertices.sum()),
                 }
             },

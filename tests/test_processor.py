@@ -64,7 +64,7 @@ def test_datasets_with_and_without_truth_or_events_go_together(sample, tmp_path)
 
 def test_an_error_after_a_selection_names_the_entry_in_the_file(sample, tmp_path):
     columns = branches(sample)
-    path = write(tmp_path / "n.root", columns | {"PFCands_pt": with_value(columns["PFCands_pt"], 33, 0, np.nan)})
+    path = write(tmp_path / "n.root", columns | {"PFCands_pt": with_value(columns["PFCands_pt"], 33, 0, -1)})
     with pytest.raises(Exception, match=r"n\.root, entry 33"):
         runner(pu.PileupProcessor(METHODS, selection=lambda nano: nano.event % 2 == 0), {"z": path}, chunksize=10)
     assert (

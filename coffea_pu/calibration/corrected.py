@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from coffea_pu.calibration.stored import COMPOUND, Calibration
 from coffea_pu.physics import area, matching
 from coffea_pu.physics.composition import composition
-from coffea_pu.physics.jets import Clustering
+from coffea_pu.physics.jets import Clustering, FoundJets, Jets
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
 
@@ -18,39 +18,45 @@ TYPE_1_PT, TYPE_1_EM_FRACTION = 15.0, 0.9
 _MATCHED_SIGMAS = 3.0
 
 
-def is_data(events: Events) -> bool:
-    """Collision data has neither generator particles nor generator weights."""
-    return "weight" in events.estimated and events.flat_truth is None and events.why_no_truth is None
-
-
 class Corrected:
-    """The jets of these flat weights whose corrected pT is at least `min_pt`, by falling corrected pT."""
+    """The jets of these flat weights whose corrected pT is at least `min_pt`, by falling corrected pT.
+
+    With `data` they get the residual correction too; by default, if the events are collision data.
+    """
 
     def __init__(
-        self, events: Events, weights: Array, calibration: Calibration, min_pt: float, data: bool | None = None
+        self,
+        events: Events,
+        weights: Array,
+        calibration: Calibration,
+        min_pt: float,
+        data: bool | None = None,
+        clustering: Clustering | None = None,
     ) -> None:
-        self._events, self._weights, self._calibration = events, weights, calibration
-        self._data = is_data(events) if data is None else data
-        self.clustering, self.rho = Clustering(events.flat, weights), area.rho(events)
-        raw, constituents = self.clustering.with_constituents(calibration.radius, 0.0)
+        calibration.require_acceptance(events)
+        self._events = events
+        self._weights = weights
+        self._calibration = calibration
+        self._data = calibration.treats_as_data(events) if data is None else data
+        self.rho = area.rho(events)
 
-        def factor(index: Array, areas: Array) -> Array:
-            values = (areas, raw.eta[index], raw.pt[index], self.rho[raw.event[index]])
-            return calibration.evaluate(COMPOUND, *values, data=self._data)
+        def factor(raw: Jets, areas: Array) -> Array:
+            return calibration.evaluate(COMPOUND, areas, raw.eta, raw.pt, self.rho[raw.event], data=self._data)
 
         # Areas cost the most, and only lower a jet's pT: those that fail without one need none.
-        index = np.flatnonzero(raw.pt * factor(np.arange(len(raw.pt)), np.zeros(len(raw.pt))) >= min_pt)
-        areas = np.zeros(len(index))
+        found = FoundJets.of(clustering or Clustering(events.flat, weights), calibration.radius)
+        found = found.take(np.flatnonzero(found.raw.pt * factor(found.raw, np.zeros_like(found.raw.pt)) >= min_pt))
+        areas = np.zeros_like(found.raw.pt)
         if calibration.about["uses_area"]:
-            areas = area.active(self.clustering, raw.take(index), calibration.radius)
-        self.jets, order = raw.take(index).scaled(factor(index, areas), min_pt)
-        self.raw, self.constituents = raw.take(index[order]), constituents.take(index[order])
+            areas = area.active(found.clustering, found.raw, calibration.radius)
+        self.found, order = found.scaled(factor(found.raw, areas), min_pt)
+        self.jets = self.found.jets
         self.area = areas[order]
         """0 unless the calibration reads it."""
 
     @cached_property
     def composition(self) -> dict[str, Array]:
-        return composition(self._events.flat, self._weights, self.constituents)
+        return composition(self._events.flat, self._weights, self.found.constituents)
 
     @cached_property
     def resolution(self) -> Array:
@@ -96,7 +102,7 @@ class Corrected:
 
     def type_1(self, variation: Array | float = 1.0) -> Array:
         """What to add to the MET, as rows of (px, py). The offset is the same in all directions, so it stays in."""
-        jets, raw = self.jets, self.raw
+        jets, raw = self.jets, self.found.raw
         without_offset = raw.pt * self._calibration.evaluate("L1RC", self.area, raw.eta, raw.pt, self.rho[raw.event])
         change = self._type_1_share * (jets.pt * variation - without_offset)
         return -np.stack([jets.total(change * np.cos(jets.phi)), jets.total(change * np.sin(jets.phi))], axis=1)

@@ -1,28 +1,32 @@
 """The steps of a calibration: each measures all events with what the one before it found."""
 
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from coffea_pu.calibration import measurements, noise, tables
-from coffea_pu.calibration.corrected import is_data
 from coffea_pu.calibration.measurements import BALANCE_ETA, DATA, ETA, SIMULATION
+from coffea_pu.calibration.reconstruction import Reconstruction
 from coffea_pu.calibration.residual import Residual
 from coffea_pu.calibration.simulated import RAW_PT, TRUE_PT, Simulated
-from coffea_pu.calibration.stored import TAG, Calibration, configuration, jet_type
-from coffea_pu.methods.calling import Method, apply, flat_weights
+from coffea_pu.calibration.stored import TAG, Calibration, jet_type
+from coffea_pu.errors import UserError
+from coffea_pu.methods.calling import Method, origin
+from coffea_pu.methods.identity import identity
 from coffea_pu.physics import area
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
 
 OFFSET, RESPONSE, EVENTS = "offset", "response", "MET and balance"
+_ACCEPTANCE = ("tracker_eta", "max_eta")
 
 
 @dataclass(frozen=True)
 class Step:
-    """One pass over the events. Its `repr` says all that decides its histograms."""
+    """One pass over the events. Its fields are all that decides its histograms."""
 
     title: str
     name: str
@@ -33,27 +37,42 @@ class Step:
     balance: bool = False
 
     def __call__(self, events: Events, dataset: str, weight: Array, source: str, data: bool = False) -> dict[str, Any]:
-        """A chunk's histograms, and its events by their role. With `data`, its truth is not looked at."""
-        role = DATA if data or is_data(events) else SIMULATION
+        """A chunk's histograms, and its events by their role. With `data`, they are data whatever they hold."""
+        if not len(events):
+            return {"roles": {}, "acceptance": {}}
+        if not data and events.is_data is None:
+            raise UserError(
+                f"{source}: nothing tells whether it is data or simulation. "
+                "Keep its branch `run`; or, if it is data, name it with --data (data=)."
+            )
+        role = DATA if data or events.is_data else SIMULATION
         has_truth = role == SIMULATION and events.flat_truth is not None
-        output: dict[str, Any] = {"roles": {role: {dataset: len(events)}}}
-        if not len(events) or not (has_truth or self.balance):
-            return output
-        if self.calibration is None:
-            weights = flat_weights(self.name, self.method, events, source)
-            if self.title == OFFSET:
-                return output | measurements.offset(events, weights, self.radius, dataset)
-            return output | measurements.response(events, weights, self.radius, np.array(self.share), weight, dataset)
-        weights, met_weights = apply(self.name, self.method, events, source)
-        if has_truth:
-            output |= measurements.noise(events, weights, met_weights, self.calibration, weight, dataset)
-        if self.balance:
-            output |= measurements.balance(events, weights, self.calibration, weight, (dataset, role))
+        output: dict[str, Any] = {
+            "roles": {role: {dataset: len(events)}},
+            "acceptance": {name: dict.fromkeys(getattr(events, name).tolist(), 1) for name in _ACCEPTANCE},
+        }
+        reconstruction = Reconstruction.of_method(events, self.name, self.method, source, data=False)
+        if self.calibration is not None:
+            if has_truth:
+                output |= measurements.noise(reconstruction, self.calibration, weight, dataset)
+            if self.balance:
+                output |= measurements.balance(
+                    events, reconstruction.weights, self.calibration, weight, (dataset, role)
+                )
+        elif has_truth and self.title == OFFSET:
+            output |= measurements.offset(events, reconstruction.weights, self.radius, dataset)
+        elif has_truth:
+            share = np.array(self.share)
+            output |= measurements.response(events, reconstruction.weights, self.radius, share, weight, dataset)
+            if (inner := origin(self.method(events[:1]))) is not None and inner is not self.method:
+                output["hands_on"] = {json.dumps(identity(inner)): 1}
         return output
 
 
-def derive(measure: Callable[[Step], Mapping[str, Any]], name: str, method: Method, radius: float) -> Calibration:
-    """`measure` gives the sum of a step's outputs over all chunks."""
+def derive(
+    measure: Callable[[Step], Mapping[str, Any]], name: str, method: Method, radius: float, given: Collection[str] = ()
+) -> Calibration:
+    """`measure` gives the sum of a step's outputs over all chunks. `given` names the acceptance that the user set."""
     share = np.zeros(len(ETA) - 1)
     if area.needs_subtraction(method) and "offset" in (measured := measure(Step(OFFSET, name, method, radius))):
         offset, rho_area = measured["offset"].values().sum(axis=(0, 1)).T
@@ -75,7 +94,11 @@ def derive(measure: Callable[[Step], Mapping[str, Any]], name: str, method: Meth
     }
     about: dict[str, Any] = {
         "method": name,
-        "configuration": configuration(method),
+        "identity": identity(method),
+        "hands_on": sorted(map(json.loads, measured.get("hands_on", {})), key=str),
+        "acceptance": {
+            name: {"given": name in given, "values": sorted(values)} for name, values in measured["acceptance"].items()
+        },
         "radius": radius,
         "tag": TAG,
         "jet_type": jet_type(name, radius),
@@ -85,11 +108,9 @@ def derive(measure: Callable[[Step], Mapping[str, Any]], name: str, method: Meth
         "jets": simulated.jets,
         "notes": list(simulated.notes()),
     }
-    skipped = measured.get("skipped", [])
 
     so_far = Calibration.of(corrections, about, "simulation")
     measured = measure(Step(EVENTS, name, method, radius, calibration=so_far, balance=bool(events[DATA])))
-    about["skipped"] = skipped + [item for item in measured.get("skipped", []) if item not in skipped]
     about["met_noise"] = noise.fit(measured["noise"], measured["noise_sums"])
     sources = {"SimulationStat": statistical, "NonClosure": non_closure, "ResidualStat": np.zeros_like(statistical)}
     if events[DATA]:

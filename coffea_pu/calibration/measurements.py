@@ -7,6 +7,7 @@ import numpy as np
 from hist import axis
 
 from coffea_pu.calibration.corrected import TYPE_1_PT, Corrected
+from coffea_pu.calibration.reconstruction import Reconstruction
 from coffea_pu.calibration.stored import Calibration
 from coffea_pu.physics import area, balanced, matching
 from coffea_pu.physics.jets import Clustering, Jets
@@ -120,17 +121,15 @@ def response(
 
 
 def noise(
-    events: Events, weights: Array, met_weights: Array, calibration: Calibration, event_weight: Array, dataset: str
+    reconstruction: Reconstruction, calibration: Calibration, event_weight: Array, dataset: str
 ) -> dict[str, hist.Hist]:
     """The error of the type-1 MET on the principal axes of the jets' covariance."""
-    assert events.flat_truth is not None
-    corrected = Corrected(events, weights, calibration, TYPE_1_PT, data=False)
-    error = missing(events.flat, met_weights) + corrected.type_1() - missing(events.flat_truth)
+    truth = reconstruction.events.flat_truth
+    assert truth is not None
+    corrected = reconstruction.met_jets(calibration)
+    error = reconstruction.met(calibration) - missing(truth)
     variance, component = (values.T.ravel() for values in corrected.principal_axes(error))
-    rho, sum_et, used = (
-        np.tile(values, 2)
-        for values in (corrected.rho, events.flat.total(events.flat.pt * met_weights), event_weight != 0)
-    )
+    rho, sum_et, used = (np.tile(values, 2) for values in (corrected.rho, reconstruction.sum_et, event_weight != 0))
     labels, cell = (dataset, SIMULATION), (variance, rho, sum_et)
     sums = _sums("noise_sums", labels, cell, used * 1.0, *(used * value for value in cell))
     return _filled("noise", labels, *cell, np.abs(component), weight=used * 1.0) | sums

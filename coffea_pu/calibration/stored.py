@@ -15,23 +15,20 @@ import numpy as np
 
 from coffea_pu.calibration import tables
 from coffea_pu.errors import UserError
+from coffea_pu.methods import identity
 from coffea_pu.methods.calling import Method
+from coffea_pu.methods.names import CLASSES
 from coffea_pu.physics.jets import DEFAULT_RADIUS
+from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
 from coffea_pu.storage import atomic
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TAG = "CoffeaPU_V1"
 COMPOUND = "L1L2L3Res"
 _LEVELS = ("L1FastJet", "L2Relative", "L3Absolute", "L2L3Residual")
 _JET_TYPES = {"gnn": "GNN", "puppi": "Puppi", "stored": "Puppi"}
-_ABOUT = {"method", "configuration", "radius", "jet_type", "uses_area", "rho_range", "met_noise", "notes"}
-
-
-def configuration(method: Method) -> str:
-    """What decides a method's weights, the same on every machine. Of a user's own function it has only the name."""
-    text = re.sub(r"GNN\(model=.*?, sha256=", "GNN(sha256=", repr(method))
-    return re.sub(r" at 0x[0-9a-f]+", "", text)
+_ABOUT = {"method", "identity", "radius", "jet_type", "uses_area", "rho_range", "met_noise", "notes"}
 
 
 def jet_type(name: str, radius: float) -> str:
@@ -48,7 +45,10 @@ def _opened(packed: bytes) -> Any:
 
 @lru_cache(maxsize=16)
 def _about(packed: bytes) -> dict[str, Any]:
-    return json.loads(json.loads(gzip.decompress(packed))["description"])
+    about = json.loads(json.loads(gzip.decompress(packed))["description"])
+    if about["coffea_pu_calibration"] == 1:
+        about["identity"] = identity.from_repr(about["configuration"])
+    return about
 
 
 @lru_cache(maxsize=16)
@@ -114,6 +114,11 @@ class Calibration:
             ) from error
         raise UserError(f"{path}: calibration format {version} is newer than this coffea-pu. Upgrade it.")
 
+    def with_about(self, more: Mapping[str, Any]) -> Calibration:
+        content = json.loads(gzip.decompress(self.packed))
+        content["description"] = json.dumps(self.about | dict(more))
+        return Calibration(self.source, _packed(json.dumps(content, separators=(",", ":")).encode()))
+
     def save(self, path: str | Path) -> None:
         with atomic(path) as scratch:
             scratch.write_bytes(self.packed if str(path).endswith(".gz") else gzip.decompress(self.packed))
@@ -144,12 +149,57 @@ class Calibration:
         low, high = self.about["rho_range"]
         return (rho < 0.5 * low - 1) | (rho > 1.25 * high + 1)
 
+    def treats_as_data(self, events: Events) -> bool:
+        if events.is_data is None and "residual" in self.about and len(events.label):
+            raise UserError(
+                f"{self.source} has a residual correction for data, but nothing tells whether these events are data or "
+                "simulation. Keep the branch `run` in the file, or give from_arrays is_data=, or jets and met data=."
+            )
+        return bool(events.is_data)
+
+    def is_for(self, method: Method, variants: bool = True) -> bool:
+        """With `variants`, a method and its variant for MET count as one."""
+        return _alike(self.about["identity"], identity.identity(method), variants)
+
+    def require_method(self, method: Method) -> None:
+        if not self.is_for(method):
+            raise self.other_method(identity.shown(identity.identity(method)))
+
+    def require_weights_of(self, method: Method) -> None:
+        """A function of the user's may hand on the weights of one of our methods. Format 1 does not record which."""
+        unrecorded = "hands_on" not in self.about and self.about["identity"]["type"] not in CLASSES
+        handed_on = (_alike(each, identity.identity(method), True) for each in self.about.get("hands_on", ()))
+        if not (unrecorded or any(handed_on)):
+            self.require_method(method)
+
+    def other_method(self, found: str) -> UserError:
+        return UserError(
+            f"{self.source} calibrates the method {self.about['method']} = {identity.shown(self.about['identity'])}, "
+            f"not {found}. Each method and model needs its own calibration."
+        )
+
+    def require_acceptance(self, events: Events) -> None:
+        """Where either side was told its tracker's end or its acceptance, the other must have the same."""
+        for name, recorded in self.about.get("acceptance", {}).items():
+            values = getattr(events, name)[events.flat.counts > 0]
+            stated = recorded["given"] or name not in events.estimated
+            if stated and len(values) and not np.isclose(values[:, None], recorded["values"]).any():
+                raise UserError(
+                    f"{self.source} was derived with {name} = {' or '.join(map('{:g}'.format, recorded['values']))}, "
+                    f"but these events have {values[0]:g}. Give them the same, or derive a calibration for theirs."
+                )
+
     def require_radius(self, radius: float) -> None:
         if radius != self.radius:
             raise UserError(
                 f"{self.source} calibrates jets of radius {self.radius:g}, not {radius:g}. "
                 "Ask for that radius, or derive a calibration for this one."
             )
+
+
+def _alike(stored: identity.Identity, current: identity.Identity, variants: bool) -> bool:
+    pairs = [(stored, current), (identity.for_met(stored), current), (stored, identity.for_met(current))]
+    return any(identity.same(*pair) for pair in pairs[: 3 if variants else 1])
 
 
 Calibrations = str | Path | Calibration | Iterable[str | Path | Calibration] | None
@@ -172,25 +222,24 @@ def assign(
     calibrations: Iterable[Calibration], methods: Mapping[str, Method], radii: Iterable[float]
 ) -> dict[tuple[str, float], Calibration]:
     """Each file by the name of its method and its radius. A method has one for every radius, or none."""
-    found, radii = dict[tuple[str, float], Calibration](), list(radii)
+    found: dict[tuple[str, float], Calibration] = {}
+    shared: dict[tuple[str, float], Calibration] = {}  # with a variant for MET, unless that has a file of its own
+    radii = list(radii)
     for calibration in calibrations:
-        about = calibration.about
-        names = [name for name, method in methods.items() if configuration(method) == about["configuration"]]
+        names = [name for name, method in methods.items() if calibration.is_for(method)]
+        described = {name: identity.identity(method) for name, method in methods.items()}
         if not names:
-            asked = "; ".join(f"{name} = {configuration(method)}" for name, method in methods.items())
-            raise UserError(
-                f"{calibration.source} calibrates the method {about['method']} = {about['configuration']}, "
-                f"but this job has {asked}. Each method and model needs its own calibration."
-            )
-        if len(names) > 1 and " at 0x" in repr(methods[names[0]]):
-            raise UserError(
-                f"{calibration.source} could be for any of {names}. Give each of their functions its own name."
-            )
+            raise calibration.other_method("; ".join(f"{n} = {identity.shown(each)}" for n, each in described.items()))
+        exact = [name for name in names if calibration.is_for(methods[name], variants=False)]
+        if not all(identity.same(described[exact[0]], described[name]) for name in exact):
+            raise UserError(f"{calibration.source} could be for any of {exact}. Give each function its own name.")
         if calibration.radius not in radii:
             calibration.require_radius(radii[0])
-        for name in names:
+        shared |= {(name, calibration.radius): calibration for name in names}
+        for name in exact:
             if (first := found.setdefault((name, calibration.radius), calibration)).packed != calibration.packed:
                 raise UserError(f"{first.source} and {calibration.source} calibrate the same jets. Give one of them.")
+    found = shared | found
     for (name, _), calibration in found.items():
         for radius in radii:
             found.get((name, radius), calibration).require_radius(radius)

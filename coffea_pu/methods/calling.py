@@ -1,14 +1,52 @@
 """Calling any method, with its weights checked."""
 
 from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any
 
 import awkward as ak
+import numpy as np
 
 from coffea_pu.errors import EventError, InputError, UserError
+from coffea_pu.formats.partitions import partitionwise
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
 
 Method = Callable[[Events], ak.Array]
+_ORIGIN = "@coffea_pu_method"
+
+
+def weighing[M](call: Callable[[M, Any], ak.Array]) -> Callable[[M, Events | ak.Array], ak.Array]:
+    """For a method's `__call__`: it takes events on dask too, and its weights know where they come from."""
+
+    @wraps(call)
+    def marking(self: M, events: Events | ak.Array) -> ak.Array:
+        weights = call(self, events)
+        return ak.Array(weights, attrs={_ORIGIN: (self, weights.layout.content.data)})
+
+    return partitionwise(marking)
+
+
+def origin(weights: Any) -> Method | None:
+    """The method that these weights come straight from, as they are or as a choice of their events."""
+    method, values = weights.attrs.get(_ORIGIN, (None, None)) if isinstance(weights, ak.Array) else (None, None)
+    if method is None:
+        return None
+    layout = weights.layout
+    while hasattr(layout, "content"):
+        layout = layout.content
+    # Arithmetic hands on the attributes too, but its result lies elsewhere.
+    return method if layout.is_numpy and np.may_share_memory(layout.data, values) else None
+
+
+def is_method(value: Any) -> bool:
+    return callable(value) and not isinstance(value, type)
+
+
+def check_named(methods: Any) -> None:
+    named = isinstance(methods, Mapping) and all(isinstance(name, str) for name in methods)
+    if not (named and methods and all(map(is_method, methods.values()))):
+        raise UserError('Give the methods by name, such as {"gnn": GNN(), "puppi": Puppi()}')
 
 
 def apply(name: str, method: Method, events: Events, source: str) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ import awkward as ak
 import numpy as np
 
 from coffea_pu.formats import as_events
-from coffea_pu.formats.partitions import partitionwise
+from coffea_pu.methods.calling import weighing
 from coffea_pu.record.events import Events
 from coffea_pu.record.labels import PU
 
@@ -22,7 +22,7 @@ class CHS:
         True
     """
 
-    @partitionwise
+    @weighing
     def __call__(self, events: Events | ak.Array) -> ak.Array:
         events = as_events(events)
         flat, kept = events.flat, events.label != PU

@@ -9,10 +9,10 @@ import numpy as np
 
 from coffea_pu.errors import UserError
 from coffea_pu.formats import as_events
-from coffea_pu.formats.partitions import partitionwise
 from coffea_pu.kernels import neighbours
 from coffea_pu.kernels.jit import kernel
 from coffea_pu.methods import grid
+from coffea_pu.methods.calling import weighing
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array, wrap_phi
 
@@ -44,7 +44,7 @@ class ConstituentSubtraction:
         if not (0.01 <= self.max_distance <= 2 and 0.001 <= self.ghost_area <= 1 and 0.05 <= self.grid_size <= 10):
             raise UserError(f"Expected max_distance in 0.01–2, ghost_area in 0.001–1, grid_size in 0.05–10: {self}")
 
-    @partitionwise
+    @weighing
     def __call__(self, events: Events | ak.Array) -> ak.Array:
         events = as_events(events)
         flat = events.flat.where(events.unlabelled)

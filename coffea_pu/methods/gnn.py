@@ -1,6 +1,5 @@
 """Weights from a graph network."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +11,7 @@ import torch
 
 from coffea_pu.errors import UserError
 from coffea_pu.formats import as_events
-from coffea_pu.formats.partitions import partitionwise
+from coffea_pu.methods.calling import weighing
 from coffea_pu.methods.puppi import Puppi
 from coffea_pu.nn import inference
 from coffea_pu.nn.devices import check_device, describe, find_device
@@ -51,6 +50,10 @@ class GNN:
     def __repr__(self) -> str:
         return f"GNN(model={str(self.model)!r}, device={self.device!r}, sha256={self.stored.sha256[:16]!r})"
 
+    def deciding_settings(self) -> dict[str, Any]:
+        """For `identity`: the model's bytes decide the weights, and not where they lie or run."""
+        return {"sha256": self.stored.sha256[:16]}
+
     @property
     def about(self) -> dict[str, Any]:
         """The model's architecture, its features and how it was trained."""
@@ -60,18 +63,13 @@ class GNN:
         """The device that a call in this process runs on."""
         return describe(find_device(self.device))
 
-    @partitionwise
+    @weighing
     def __call__(self, events: Events | ak.Array) -> ak.Array:
         events = as_events(events)
         if self.stored.version_1:
             events = _for_version_1(events)
         batch = network_inputs(events, self.stored.columns)
         return events.weights_from(inference.predict(self.stored, batch, find_device(self.device)))
-
-
-def without_placement(description: str) -> str:
-    """A text with `repr`s of networks, less where each model lies and runs. Its digest says what it computes."""
-    return re.sub(r"GNN\(model=.*?, device='[\w:]+', sha256=", "GNN(sha256=", description)
 
 
 def network_inputs(events: Events, columns: Sequence[str]) -> Batch:

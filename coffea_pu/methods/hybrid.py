@@ -8,8 +8,7 @@ import numpy as np
 
 from coffea_pu.errors import UserError
 from coffea_pu.formats import as_events
-from coffea_pu.formats.partitions import partitionwise
-from coffea_pu.methods.calling import met_tune
+from coffea_pu.methods.calling import met_tune, weighing
 from coffea_pu.record.events import Events
 
 
@@ -37,7 +36,7 @@ class Hybrid:
     def met_tune(self, events: Events) -> Hybrid:
         return Hybrid(met_tune(self.gnn, events), met_tune(self.puppi, events), self.beta)
 
-    @partitionwise
+    @weighing
     def __call__(self, events: Events | ak.Array) -> ak.Array:
         events = as_events(events)
         gnn, puppi = (events.flat_weights(method(events)) for method in (self.gnn, self.puppi))

@@ -6,14 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from coffea_pu.errors import UserError
+from coffea_pu.formats import friend
 from coffea_pu.methods.chs import CHS
 from coffea_pu.methods.constituent_subtraction import ConstituentSubtraction
 from coffea_pu.methods.gnn import GNN
-from coffea_pu.methods.puppi import Puppi
+from coffea_pu.methods.hybrid import Hybrid
+from coffea_pu.methods.puppi import Puppi, Region
+from coffea_pu.methods.puppi_tracks import TrackRules
 from coffea_pu.methods.softkiller import SoftKiller
 from coffea_pu.methods.stored_puppi import StoredPuppi
 
-_CLASSES: dict[str, Callable[..., Any]] = {
+_BY_NAME: dict[str, Callable[..., Any]] = {
     "gnn": GNN,
     "puppi": Puppi,
     "stored": StoredPuppi,
@@ -21,6 +24,8 @@ _CLASSES: dict[str, Callable[..., Any]] = {
     "softkiller": SoftKiller,
     "subtraction": ConstituentSubtraction,
 }
+CLASSES: dict[str, Any] = {each.__name__: each for each in (*_BY_NAME.values(), Hybrid, Region, TrackRules)}
+"""The methods and their parts, by the names in a stored identity."""
 
 
 def named_methods(
@@ -30,10 +35,10 @@ def named_methods(
     models = list(dict.fromkeys([model] if isinstance(model, str | Path) else model or []))
     methods: dict[str, Any] = {}
     for name in dict.fromkeys(names):
-        if name not in _CLASSES:
-            raise UserError(f"Unknown method {name!r}. Choose from: {', '.join(_CLASSES)}.")
+        if name not in _BY_NAME:
+            raise UserError(f"Unknown method {name!r}. Choose from: {', '.join(_BY_NAME)}.")
         if name != "gnn":
-            methods[name] = _CLASSES[name]()
+            methods[name] = _BY_NAME[name]()
         elif len(models) < 2:
             methods[name] = GNN(models[0], device) if models else GNN(device=device)
         else:
@@ -44,13 +49,19 @@ def named_methods(
 
 
 def _model_names(models: Sequence[str | Path]) -> list[str]:
-    """Such as `gnnPaper`: letters and digits only, since they become branch names. Equal ones get their number."""
+    """Such as `gnnPaper`: letters and digits only, since they become branch names. Ones that clash get their number."""
     names = ["gnn" + re.sub("[^A-Za-z0-9]", "", Path(model).stem.title()) for model in models]
-    distinct = len(set(names)) == len(names)
-    return names if distinct else [f"{name}N{number}" for number, name in enumerate(names, 1)]
+    return [f"{name}N{number}" for number, name in enumerate(names, 1)] if friend.clashes(names) else names
 
 
 def name_of(method: Any) -> str:
     """The commands' name for a method of this class, or else its own."""
-    known = {maker: name for name, maker in _CLASSES.items()}
+    known = {maker: name for name, maker in _BY_NAME.items()}
     return known.get(type(method)) or getattr(method, "__name__", type(method).__name__)
+
+
+def model_files(method: Any) -> list[str | Path]:
+    """The files that a method's networks were loaded from."""
+    if isinstance(method, Hybrid):
+        return model_files(method.gnn) + model_files(method.puppi)
+    return [method.model] if isinstance(method, GNN) and isinstance(method.model, str | Path) else []

@@ -3,15 +3,15 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import awkward as ak
 import numpy as np
 
 from coffea_pu.errors import UserError
 from coffea_pu.formats import as_events
-from coffea_pu.formats.partitions import partitionwise
 from coffea_pu.kernels.jit import kernel
+from coffea_pu.methods.calling import weighing
 from coffea_pu.methods.puppi_shape import ConeSums, cone_sums, reference
 from coffea_pu.methods.puppi_tracks import TrackRules
 from coffea_pu.record.events import Events
@@ -92,6 +92,8 @@ class Puppi:
         True
     """
 
+    FOR_MET: ClassVar[dict[str, Any]] = {"keep_leptons": True, "keep_photons": True}
+
     cone: float = 0.4
     central_cut_scale: float = 1.0
     forward_cut_scale: float = 1.0
@@ -144,10 +146,10 @@ class Puppi:
         return cls(exponent=1, min_weight=0.17, protect_hard=False, central=central, forward=forward)
 
     def met_tune(self, events: Events) -> Self:
-        """The method that the processor takes MET from: these settings, with CMS's changes for MET."""
-        return replace(self, keep_leptons=True, keep_photons=True) if self.cuts and self.protect_hard else self
+        """The method that gives its MET: these settings, with CMS's changes for MET."""
+        return replace(self, **self.FOR_MET) if self.cuts and self.protect_hard else self
 
-    @partitionwise
+    @weighing
     def __call__(self, events: Events | ak.Array) -> ak.Array:
         events = as_events(events)
         flat = events.flat

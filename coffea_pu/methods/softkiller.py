@@ -7,8 +7,8 @@ import numpy as np
 
 from coffea_pu.errors import UserError
 from coffea_pu.formats import as_events
-from coffea_pu.formats.partitions import partitionwise
 from coffea_pu.kernels.jit import kernel
+from coffea_pu.methods.calling import weighing
 from coffea_pu.methods.grid import cell_values
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
@@ -43,7 +43,7 @@ class SoftKiller:
         seen = events.unlabelled if self.chs else flat.pt > 0
         return _thresholds(flat.offsets, flat.rapidity, flat.phi, flat.pt, seen, events.max_eta, self.grid_size)
 
-    @partitionwise
+    @weighing
     def __call__(self, events: Events | ak.Array) -> ak.Array:
         events = as_events(events)
         flat = events.flat

@@ -1,14 +1,14 @@
 """The weights that the experiment stored."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import awkward as ak
 import numpy as np
 
 from coffea_pu.errors import InputError
 from coffea_pu.formats import as_events
-from coffea_pu.formats.partitions import partitionwise
+from coffea_pu.methods.calling import weighing
 from coffea_pu.methods.puppi import is_protected_photon
 from coffea_pu.record.events import Events
 
@@ -27,6 +27,8 @@ class StoredPuppi:
         0.5
     """
 
+    FOR_MET: ClassVar[dict[str, Any]] = {"for_met": True}
+
     for_met: bool = False
 
     @property
@@ -34,10 +36,10 @@ class StoredPuppi:
         return "puppiWeightNoLep" if self.for_met else "puppiWeight"
 
     def met_tune(self, events: Events) -> Self:
-        """The method that the processor takes MET from."""
-        return replace(self, for_met=True) if "puppiWeightNoLep" in events.flat.further else self
+        """The method that gives its MET."""
+        return replace(self, **self.FOR_MET) if "puppiWeightNoLep" in events.flat.further else self
 
-    @partitionwise
+    @weighing
     def __call__(self, events: Events | ak.Array) -> ak.Array:
         flat = as_events(events).flat
         if len(flat.pt) and self.column not in flat.further:
@@ -45,4 +47,4 @@ class StoredPuppi:
         weights = np.asarray(flat.further.get(self.column, ()), np.float32)
         if self.for_met:
             weights = np.maximum(weights, is_protected_photon(flat))
-        return flat.jagged(weights * (flat.pt > 0))
+        return flat.jagged(np.where(flat.pt > 0, weights, np.float32(0)))

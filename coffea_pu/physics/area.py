@@ -10,7 +10,7 @@ from coffea_pu.methods import grid
 from coffea_pu.methods.calling import Method
 from coffea_pu.methods.chs import CHS
 from coffea_pu.physics import matching
-from coffea_pu.physics.jets import Clustering, Jets, clustered
+from coffea_pu.physics.jets import Clustering, FoundJets, Jets, clustered
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array, momenta
 
@@ -68,10 +68,11 @@ def offsets(events: Events, weights: Array, jets: Jets, radius: float) -> tuple[
     return _offsets(*particles, edge, jets.offsets, jets.pt, _rapidity(jets), jets.phi, radius)
 
 
-def subtracted(events: Events, weights: Array, jets: Jets, radius: float) -> Jets:
+def subtracted(events: Events, weights: Array, clustering: Clustering, radius: float, min_pt: float) -> FoundJets:
     """The jets with their four-vectors scaled to pT − ρA, as CMS does; those with nothing left are dropped."""
-    jets = jets.take(np.flatnonzero(jets.pt > _SUBTRACTED_PT))
-    return jets.scaled(1 - offsets(events, weights, jets, radius)[1] / jets.pt, 1e-3)[0]
+    found = FoundJets.of(clustering, radius, _SUBTRACTED_PT)
+    offset = offsets(events, weights, found.raw, radius)[1]
+    return found.scaled(1 - offset / found.raw.pt, max(min_pt, 1e-3))[0]
 
 
 def _rapidity(jets: Jets) -> Array:

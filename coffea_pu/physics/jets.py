@@ -1,7 +1,8 @@
 """Anti-kt jets of rescaled particles."""
 
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import awkward as ak
 import numpy as np
@@ -73,25 +74,71 @@ class Clustering:
         mass = np.maximum(flat.mass[kept], 0) * scale  # rounding leaves some files with negative masses
         np.sqrt(px * px + py * py + pz * pz + mass * mass, out=energy)
         self._offsets = np.searchsorted(kept, flat.offsets)
+        self._by_radius: dict[float, tuple[Array, Array, Array]] = {}
 
     @cached_property
     def inputs(self) -> ak.Array:
         return _momenta(self._vectors, self._offsets)
 
+    def _anti_kt(self, radius: float) -> tuple[Array, Array, Array]:
+        if radius not in self._by_radius:
+            check_radius(radius)
+            self._by_radius[radius] = anti_kt(self._offsets, self._vectors, radius)
+        return self._by_radius[radius]
+
     def jets(self, radius: float, min_pt: float = 0.0) -> Jets:
-        return _sorted_jets(self._offsets, self._vectors, radius, min_pt)[0]
+        return self.numbered(radius, min_pt)[0]
+
+    def numbered(self, radius: float, min_pt: float = 0.0) -> tuple[Jets, Array]:
+        """The jets, and the numbers by which `constituents` knows them."""
+        bounds, momentum, _ = self._anti_kt(radius)
+        return _sorted_jets(bounds, momentum, min_pt)
+
+    def constituents(self, radius: float, numbers: Array) -> Constituents:
+        index, sizes = _members(self._anti_kt(radius)[2], numbers)
+        vectors = _momenta(self._vectors.take(index, axis=1), np.concatenate([[0], np.cumsum(sizes)]))
+        return Constituents(vectors, ak.unflatten(self._kept[index], sizes))
 
     def with_constituents(self, radius: float, min_pt: float) -> tuple[Jets, Constituents]:
-        found, index, sizes = _with_members(self._offsets, self._vectors, radius, min_pt)
-        vectors = _momenta(self._vectors.take(index, axis=1), np.concatenate([[0], np.cumsum(sizes)]))
-        return found, Constituents(vectors, ak.unflatten(self._kept[index], sizes))
+        jets, numbers = self.numbered(radius, min_pt)
+        return jets, self.constituents(radius, numbers)
+
+
+@dataclass(frozen=True)
+class FoundJets:
+    """Some jets of a clustering, with the same jets before any correction."""
+
+    jets: Jets
+    raw: Jets
+    clustering: Clustering
+    radius: float
+    numbers: Array
+
+    @cached_property
+    def constituents(self) -> Constituents:
+        return self.clustering.constituents(self.radius, self.numbers)
+
+    @classmethod
+    def of(cls, clustering: Clustering, radius: float, min_pt: float = 0.0) -> Self:
+        jets, numbers = clustering.numbered(radius, min_pt)
+        return cls(jets, jets, clustering, radius, numbers)
+
+    def take(self, index: Array) -> Self:
+        return replace(self, jets=self.jets.take(index), raw=self.raw.take(index), numbers=self.numbers[index])
+
+    def scaled(self, factor: Array, min_pt: float) -> tuple[Self, Array]:
+        """As `Jets.scaled`."""
+        jets, order = self.jets.scaled(factor, min_pt)
+        return replace(self.take(order), jets=jets), order
 
 
 def clustered(inputs: ak.Array, radius: float, min_pt: float) -> tuple[Jets, Array, Array]:
     """The jets; their constituents' places in each event's `inputs`, jet after jet; and how many each jet has."""
     offsets = np.concatenate([[0], np.cumsum(ak.num(inputs).to_numpy())])
     vectors = np.array([ak.flatten(inputs[name]).to_numpy() for name in _COMPONENTS], np.float64)
-    found, index, sizes = _with_members(offsets, vectors, radius, min_pt)
+    bounds, momentum, jet_number = anti_kt(offsets, vectors, radius)
+    found, numbers = _sorted_jets(bounds, momentum, min_pt)
+    index, sizes = _members(jet_number, numbers)
     return found, index - np.repeat(offsets[found.event], sizes), sizes
 
 
@@ -99,23 +146,21 @@ def _momenta(vectors: Array, offsets: Array) -> ak.Array:
     return momenta(dict(zip(_COMPONENTS, vectors, strict=True)), offsets)
 
 
-def _with_members(offsets: Array, vectors: Array, radius: float, min_pt: float) -> tuple[Jets, Array, Array]:
-    found, order, jet = _sorted_jets(offsets, vectors, radius, min_pt)
-    place = np.full(len(jet), -1)
-    place[order] = np.arange(len(order))
-    members = np.flatnonzero(place[jet] >= 0)
-    owner = place[jet[members]]
-    return found, members[np.argsort(owner, kind="stable")], np.bincount(owner, minlength=len(order))
+def _members(jet_number: Array, numbers: Array) -> tuple[Array, Array]:
+    """Given each particle's jet: the particles of the jets of these numbers, jet after jet, and how many each has."""
+    place = np.full(len(jet_number), -1)
+    place[numbers] = np.arange(len(numbers))
+    members = np.flatnonzero(place[jet_number] >= 0)
+    owner = place[jet_number[members]]
+    return members[np.argsort(owner, kind="stable")], np.bincount(owner, minlength=len(numbers))
 
 
-def _sorted_jets(offsets: Array, vectors: Array, radius: float, min_pt: float) -> tuple[Jets, Array, Array]:
-    """The jets from `min_pt` on; their numbers as they were found; and that number for each particle's jet."""
-    check_radius(radius)
-    bounds, found, jet = anti_kt(offsets, vectors, radius)
+def _sorted_jets(bounds: Array, found: Array, min_pt: float) -> tuple[Jets, Array]:
+    """Of what `anti_kt` found, the jets from `min_pt` on, and their numbers among all."""
     event, pt = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds)), np.sqrt(found[0] ** 2 + found[1] ** 2)
     order = np.flatnonzero(pt >= min_pt)
     order = order[np.argsort(event[order] - np.arctan(pt[order]) / 2)]  # by event, then by falling pT
     (px, py, pz, energy), event, pt = found[:, order], event[order], pt[order]
     mass = np.sqrt(np.maximum(energy * energy - pt * pt - pz * pz, 0))
     columns = (pt, np.arcsinh(pz / pt), np.arctan2(py, px), mass)
-    return Jets(np.searchsorted(event, np.arange(len(bounds))), event, *columns), order, jet
+    return Jets(np.searchsorted(event, np.arange(len(bounds))), event, *columns), order

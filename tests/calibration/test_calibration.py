@@ -72,8 +72,11 @@ def test_the_residual_finds_the_shift_and_reaches_only_data(jec, fresh):
         pu.jets(data, kept(data), 0.4, min_pt=20, calibration=jec, data=flag)[:, :1].pt for flag in (None, False)
     )
     assert np.median(flat(as_data / as_simulation)) == pytest.approx(1 / 0.95, abs=0.025)
-    weighted = pu.from_arrays(data.particles, weight=1.0)  # simulation, though it lacks its generator particles
-    assert ak.all(pu.jets(weighted, kept(data), 0.4, min_pt=20, calibration=jec)[:, :1].pt == as_simulation)
+    unknown = pu.from_arrays(data.particles, weight=1.0, tracker_eta=2.5)
+    with pytest.raises(pu.UserError, match="nothing tells whether these events are data"):
+        pu.jets(unknown, kept, 0.4, calibration=jec)
+    simulated = pu.from_arrays(data.particles, tracker_eta=2.5, is_data=False)
+    assert ak.all(pu.jets(simulated, kept, 0.4, min_pt=20, calibration=jec)[:, :1].pt == as_simulation)
     masked = data.take(np.array([0, -1]))  # an event that `ak.mask` hid does not make it simulation
     assert pu.jets(masked, kept(masked), 0.4, min_pt=20, calibration=jec).pt[0, 0] == as_data[0, 0]
 

@@ -34,7 +34,7 @@ def export(model: str | Path, output: str | Path, *, overwrite: bool = False) ->
     loaded = Model.load(model)
     beside = reference_path(output)
     for path in (output, beside):
-        require_new(path, overwrite)
+        require_new(path, overwrite, [model])
     inputs = reference.inputs(loaded)
     weights = reference.weights(loaded, inputs)
     with atomic(output) as scratch, atomic(beside) as reference_scratch:
