@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -19,6 +20,8 @@ from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
 
 PerEvent = Callable[[ak.Array], Any]
+Cuts = PerEvent | Mapping[str, PerEvent] | None
+"""One cut, or several by name."""
 DEFAULT_DATASET = "events"
 _WEIGHT, _SUMMANDS = "event weight", 8
 
@@ -26,10 +29,15 @@ _WEIGHT, _SUMMANDS = "event weight", 8
 class ChunkProcessor(ProcessorABC):
     """A subclass has these settings, and says in `fill` what it makes of the selected events."""
 
-    selection: PerEvent | Mapping[str, PerEvent] | None
+    selection: Cuts
     weight: PerEvent | None
     tracker_eta: float | None
     max_eta: float | None
+
+    @property
+    def reads_truth(self) -> bool:
+        """If not, no generator particle and no generator weight is opened."""
+        return True
 
     @abstractmethod
     def fill(
@@ -73,22 +81,51 @@ class ChunkProcessor(ProcessorABC):
         if not (present := columns.present).all() or events.layout.is_option:
             events = ak.drop_none(events[present], axis=0)
             columns = columns.masked(present)
-        generator, before_skim = formats.generator_weights(columns), formats.generated_sumw(columns)
+        generator = formats.generator_weights(columns) if self.reads_truth else np.ones(len(events))
+        before_skim = formats.generated_sumw(columns) if self.reads_truth else None
         weight = generator if weigh is None else _event_weights(weigh(events), columns, len(events))
         keep, cutflow = select(events, selection)
         columns = columns.masked(keep)
         with within_memory(columns.span):
-            record = formats.from_columns(columns, tracker_eta=self.tracker_eta, max_eta=self.max_eta)
+            record = self.read(columns)
         with within_memory(lambda: f"{columns.span()}, {_largest(record)}"):
             filled = self.fill(record, dataset, weight[keep], source=columns.source)
         return filled | {
             "cutflow": {dataset: cutflow},
+            "bad_candidates": {dataset: int(np.count_nonzero(record.n_bad))},
             "sumw": {dataset: float(weight.sum())},
             "generator_sumw": {dataset: float(generator.sum()) if before_skim is None else before_skim},
         }
 
+    def read(self, columns: NanoColumns) -> Events:
+        return formats.from_columns(columns, truth=self.reads_truth, tracker_eta=self.tracker_eta, max_eta=self.max_eta)
+
     def postprocess(self, accumulator: Any) -> Any:
         return accumulator
+
+
+@dataclass(frozen=True)
+class FunctionProcessor(ChunkProcessor):
+    """A processor whose `fill` is a function of the events, their dataset, their weights and their file."""
+
+    function: Callable[[Events, str, Array, str], dict[str, Any]]
+    selection: Cuts = None
+    weight: PerEvent | None = None
+    tracker_eta: float | None = None
+    max_eta: float | None = None
+    truth: bool = True
+
+    @property
+    def reads_truth(self) -> bool:
+        return self.truth
+
+    def fill(
+        self, events: Events, dataset: str = DEFAULT_DATASET, weight: Array | None = None, source: str = "the events"
+    ) -> dict[str, Any]:
+        return self.function(events, dataset, events.weight if weight is None else weight, source) | {
+            "cutflow": {dataset: {"all": len(events)}},
+            "bad_candidates": {dataset: int(np.count_nonzero(events.n_bad))},
+        }
 
 
 def _per_event(weigh: PerEvent, nano: ak.Array) -> Any:
@@ -101,7 +138,7 @@ def _largest(events: Events) -> str:
     return f"with up to {counts.max()} particles ({events.where(int(counts.argmax()))})" if len(counts) else "no event"
 
 
-def select(events: ak.Array, selection: PerEvent | Mapping[str, PerEvent] | None) -> tuple[Array, dict[str, int]]:
+def select(events: ak.Array, selection: Cuts) -> tuple[Array, dict[str, int]]:
     """The mask of the events that pass every cut, and the cutflow. A missing value fails a cut."""
     keep, cutflow = np.ones(len(events), bool), {"all": len(events)}
     cuts = selection if isinstance(selection, Mapping) else {"selected": selection}

@@ -66,8 +66,8 @@ def test_a_partition_knows_its_file_and_reads_only_the_branches_it_needs(sample,
     [read] = dak.report_necessary_columns(pu.CHS()(nano(path, BaseSchema, "dask"))).values()
     assert "PFCands_pt" in read
     assert "other" not in read
-    path = write(tmp_path / "nan.root", columns | {"PFCands_pt": with_value(columns["PFCands_pt"], 33, 0, np.nan)})
-    with pytest.raises(pu.InputError, match=r"nan\.root, entry 33"):
+    path = write(tmp_path / "negative.root", columns | {"PFCands_pt": with_value(columns["PFCands_pt"], 33, 0, -1)})
+    with pytest.raises(pu.InputError, match=r"negative\.root, entry 33"):
         applied(job, path, BaseSchema)
 
 

@@ -1,6 +1,5 @@
 """The commands that process events."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +7,8 @@ import click
 
 import coffea_pu as pu
 from coffea_pu.cli import options
+from coffea_pu.cli.account import print_account
 
-_SHOWN_SKIPS = 10
 _RADIUS = "[default: that of the calibration, or 0.7]"
 
 
@@ -19,40 +18,9 @@ def _methods(names: tuple[str, ...], model: tuple[str, ...], device: str) -> dic
     return named_methods(names, model, device)
 
 
-def _print_job_script(executor: str | None) -> None:
-    from coffea_pu import executors
-    from coffea_pu.executors import clusters
-
-    click.echo(clusters.job_script(executors.choose(executor, None), executors.ONE_THREAD))
-
-
-def _print_account(summary: Mapping[str, Any]) -> None:
-    reused = f" ({summary['reused_events']} from an earlier run)" if summary.get("reused_events") else ""
-    click.echo(f"Processed {summary['events']} events{reused}.")
-    selected = sum([*dataset["cutflow"].values()][-1] for dataset in summary.get("datasets", {}).values())
-    if "datasets" in summary and selected != summary["events"]:
-        click.echo(f"{selected} of them passed the selection.")
-    if summary["events"]:
-        click.echo(f"Track labels from {'; '.join(summary['track_labels'])}. Ran on {', '.join(summary['devices'])}.")
-    _print_remarks(summary)
-
-
-def _print_remarks(summary: Mapping[str, Any], listed_in: str = "summary.json") -> None:
-    from coffea_pu.scoring.tables import printable
-
-    for note in summary.get("notes", {}):
-        click.echo(printable(note))
-    for item in summary["skipped"][:_SHOWN_SKIPS]:
-        entries = "" if item["entry_stop"] is None else f", entries {item['entry_start']} to {item['entry_stop'] - 1}"
-        reason = item["reason"].removeprefix(item["file"]).lstrip(":, ").splitlines()[0]
-        click.echo(printable(f"Skipped {item['file']}{entries}: {reason}"))
-    if len(summary["skipped"]) > _SHOWN_SKIPS:
-        click.echo(f"{listed_in} lists all {len(summary['skipped'])} skipped items.")
-
-
 def _print_results(results: Any, output: Path) -> None:
     click.echo(f"\n{results}\n")
-    _print_account(results.summary)
+    print_account(results.summary)
     click.echo(f"Report: {output / 'report.html'}")
 
 
@@ -71,17 +39,16 @@ def demo(output: Path, progress: bool) -> None:
 @click.option("--radius", "radii", type=float, multiple=True, help=f"The anti-kt radius; repeat for several. {_RADIUS}")
 @options.calibration
 @options.substructure
-@options.selection
 @click.option("--per-particle", is_flag=True, help="Also fill the histograms of particles' weights, and give the AUC.")
 @click.option("--max-chunks", type=click.IntRange(1), help="A quick trial: only the first chunks of each dataset.")
-@options.job
+@options.models
+@options.reading
 def run(
     files: tuple[str, ...],
     output: Path,
     names: tuple[str, ...],
     model: tuple[str, ...],
     device: str,
-    dry_run: bool,
     **rest: Any,
 ) -> None:
     """Jets and MET of each method, as histograms and a report.
@@ -89,11 +56,8 @@ def run(
     FILES are ROOT files, root:// or https:// addresses, quoted globs, .txt lists, or coffea fileset .json files.
     Without --method, the PUPPI weights that the experiment stored are shown too, where the input has them.
     """
-    if dry_run:
-        _print_job_script(rest["executor"])
-    else:
-        stored = click.get_current_context().get_parameter_source("names") is click.core.ParameterSource.DEFAULT
-        _print_results(pu.run(files, output, _methods(names, model, device), stored=stored, **rest), output)
+    stored = click.get_current_context().get_parameter_source("names") is click.core.ParameterSource.DEFAULT
+    _print_results(pu.run(files, output, _methods(names, model, device), stored=stored, **rest), output)
 
 
 @click.command()
@@ -105,25 +69,20 @@ def run(
 @options.calibration
 @click.option("--area", is_flag=True, help="Also each jet's active area, and ρ.")
 @options.substructure
-@options.job
+@options.models
+@options.reading
 def weights(
     files: tuple[str, ...],
     output: Path,
     names: tuple[str, ...],
     model: tuple[str, ...],
     device: str,
-    dry_run: bool,
     **rest: Any,
 ) -> None:
     """Per-particle weights, jets and MET, entry for entry with the input."""
-    if dry_run:
-        _print_job_script(rest["executor"])
-    else:
-        summary = pu.write_weights(files, output, _methods(names, model, device), **rest)
-        _print_account(summary)
-        click.echo(
-            f"Wrote {len(summary['files'])} file(s) to {output}; summary.json says which belongs to which input."
-        )
+    summary = pu.write_weights(files, output, _methods(names, model, device), **rest)
+    print_account(summary)
+    click.echo(f"Wrote {len(summary['files'])} file(s) to {output}; summary.json says which belongs to which input.")
 
 
 @click.command()
@@ -131,28 +90,26 @@ def weights(
 @options.output("The correctionlib file: .json or .json.gz.")
 @options.method("gnn", help="The method whose jets are calibrated.")
 @options.one_radius
-@click.option("--data", multiple=True, metavar="FILES", help="Counts as data even with truth; repeat, or quote a glob.")
-@options.selection
+@click.option(
+    "--data", multiple=True, metavar="FILES", help="Counts as data whatever it holds; repeat, or quote a glob."
+)
 @options.overwrite
-@options.job
+@options.models
+@options.reading
 def calibrate(
     files: tuple[str, ...],
     output: Path,
     names: tuple[str, ...],
     model: tuple[str, ...],
     device: str,
-    dry_run: bool,
     **rest: Any,
 ) -> None:
     """Derive jet energy corrections, for correctionlib and --calibration.
 
-    FILES are named as for `run`. Simulation gives the correction and the resolution. Files without truth are data,
-    whose Z(μμ)+jet and dijet events give the residual correction. With a fileset, the differences between its simulated
+    FILES are named as for `run`. Simulation gives the correction and the resolution. The Z(μμ)+jet and dijet
+    events of data give the residual correction. With a fileset, the differences between its simulated
     datasets give an uncertainty.
     """
-    if dry_run:
-        _print_job_script(rest["executor"])
-        return
     method, *others = _methods(names, model, device).values()
     if others:
         raise pu.UserError("A calibration is for one method and one model. Run the command once for each.")
@@ -161,7 +118,7 @@ def calibrate(
     click.echo(f"Calibrated {about['method']} at R = {about['radius']:g} on {' and '.join(counts)}.")
     for row in about.get("residual", []):
         click.echo("Residual in |η| {:g} to {:g}: {factor:.3f} ± {error:.3f}".format(*row["eta"], **row))
-    _print_remarks(about, f"The description in {output}")
+    print_account(about, f"The description in {output}")
     click.echo(f"Wrote {output}, with the tag {about['tag']} and the jet type {about['jet_type']}.")
 
 
@@ -176,8 +133,9 @@ def plot(folder: Path, datasets: tuple[str, ...]) -> None:
 @click.command()
 @options.files
 @options.one_radius
-@options.executor
-@options.quiet
+@options.reading
 def tune_puppi(files: tuple[str, ...], **rest: Any) -> None:
     """Find PUPPI's best cone and cuts for a sample with truth."""
-    click.echo(pu.tune_puppi(files, **rest))
+    tuning = pu.tune_puppi(files, **rest)
+    click.echo(f"{tuning}\n")
+    print_account(tuning.account, "In Python, the scan's `account`")

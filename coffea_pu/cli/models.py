@@ -8,16 +8,14 @@ import click
 
 import coffea_pu as pu
 from coffea_pu.cli import options
+from coffea_pu.cli.account import print_account
 
 Names = tuple[str, ...]
 _pileup = click.option(
     "--pileup", multiple=True, metavar="FILES", help="Pileup-only events, such as zero bias. Repeat, or quote a glob."
 )
-_reading = options.together(
-    options.selection,
-    click.option("--golden-json", type=click.Path(path_type=Path), help="Keep only these runs and luminosity blocks."),
-    click.option("--max-events", type=click.IntRange(1), help="The most selected events, from across the files."),
-    options.acceptance,
+_max_events = click.option(
+    "--max-events", type=click.IntRange(1), help="The most selected events, from across the files."
 )
 
 
@@ -36,18 +34,19 @@ _reading = options.together(
 @click.option("--seed", type=click.IntRange(0), default=0, help="The same seed and files give the same model.")
 @click.option("--epochs", type=click.IntRange(1), help="Passes over the events. [default: by the number of events]")
 @click.option("--validation", multiple=True, help="Files to validate on. [default: some of the events]")
-@_reading
-@click.option("-j", "--workers", type=click.IntRange(1), help="Processes that read the files.")
+@_max_events
 @click.option("--device", default="cpu", help="cpu, cuda or auto. Only cpu repeats exactly.")
 @options.overwrite
-@options.quiet
+@options.reading
 def train(files: Names, output: Path, pileup: Names, validation: Names, **rest: Any) -> None:
     """Train a network on your own events, without truth unless told."""
     from coffea_pu.training.validation import describe
 
     logging.getLogger("coffea_pu.training.loop").disabled = True  # the description says it all
     gnn = pu.train(files, output, pileup=pileup or None, validation=validation or None, **rest)
-    click.echo(f"{describe(gnn.about['training'])}\nModel: {output}")
+    click.echo(describe(gnn.about["training"]))
+    print_account(gnn.about["training"], "The model's `about`")
+    click.echo(f"Model: {output}")
 
 
 @click.command()
@@ -56,14 +55,15 @@ def train(files: Names, output: Path, pileup: Names, validation: Names, **rest: 
 @options.method("gnn", "puppi")
 @options.models
 @_pileup
-@_reading
-@options.executor
-@options.quiet
+@_max_events
+@options.reading
 def validate(files: Names, output: Path, names: Names, model: Names, device: str, pileup: Names, **rest: Any) -> None:
     """Compare methods without truth: Z recoil, MET tails, dijet balance and embedding."""
     from coffea_pu.methods.names import named_methods
 
-    click.echo(pu.validate(files, output, named_methods(names, model, device), pileup=pileup or None, **rest))
+    found = pu.validate(files, output, named_methods(names, model, device), pileup=pileup or None, **rest)
+    click.echo(f"{found}\n")
+    print_account(found.account)
     click.echo(f"Report: {output / 'report.html'}")
 
 

@@ -1,6 +1,7 @@
 """Options that several commands take."""
 
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,20 @@ def _expression(context: click.Context, parameter: click.Parameter, text: str | 
     return Expression(text)
 
 
+def _unless_dry_run(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def dispatch(dry_run: bool, **settings: Any) -> None:
+        if dry_run:
+            from coffea_pu import executors
+            from coffea_pu.executors.clusters import job_script
+
+            click.echo(job_script(executors.choose(settings["executor"], None), executors.ONE_THREAD))
+        else:
+            command(**settings)
+
+    return dispatch
+
+
 files = click.argument("files", nargs=-1, required=True)
 overwrite = click.option("--overwrite", is_flag=True, help="Replace the output file if it exists.")
 quiet = click.option(
@@ -70,14 +85,19 @@ acceptance = together(
     click.option("--tracker-eta", type=click.FloatRange(0, min_open=True), help="Where the tracker ends in |η|."),
     click.option("--max-eta", type=click.FloatRange(0, min_open=True), help="Where the acceptance ends in |η|."),
 )
-job = together(
-    models,
+reading = together(
+    selection,
+    click.option(
+        "--golden-json", type=click.Path(path_type=Path), help="Of data, keep only these runs and luminosity blocks."
+    ),
+    acceptance,
+    click.option("--skip-bad-files", is_flag=True, help="List unreadable input in the summary instead of stopping."),
     executor,
     click.option(
         "--chunksize", type=click.IntRange(1), help="Events in a chunk. [default: about 3.6 million particles]"
     ),
-    click.option("--skip-bad-files", is_flag=True, help="List unreadable input in the summary instead of stopping."),
-    acceptance,
     click.option("--dry-run", is_flag=True, help="Print the batch job's script, and submit nothing."),
     quiet,
+    _unless_dry_run,
 )
+"""What every command that reads events takes."""

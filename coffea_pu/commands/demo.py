@@ -9,6 +9,7 @@ from tqdm.auto import tqdm
 
 from coffea_pu.commands.run import describe, store
 from coffea_pu.jobs.folder import Folder, alone_in, versions
+from coffea_pu.jobs.sums import counted
 from coffea_pu.methods.calling import Method
 from coffea_pu.methods.names import named_methods
 from coffea_pu.methods.puppi import Puppi
@@ -66,7 +67,8 @@ def demo(output: str | Path = "demo", *, report: bool = True, progress: bool = T
             outputs += [processor.fill(events, name) for events in simulated(bundled(process), pool, detector, seed)]
         settings = describe(replace(processor, per_particle=True))
         settings["methods"]["tuned puppi"] = "; ".join(f"{name}: {tune}" for name, tune in TUNES.items())
-        results = Results(accumulate(outputs), {"settings": settings, "versions": versions(), "files": []})
+        total = accumulate(outputs)
+        results = Results(total, counted(total) | {"settings": settings, "versions": versions(), "files": []})
         store(results, folder := Folder.of(output, "results", settings, False), report, _DRAWN)
         folder.tidy()
     return results

@@ -1,16 +1,17 @@
 """Files to stored results: `run`, and `plot` to draw them again."""
 
-import json
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from coffea_pu import executors
 from coffea_pu.calibration.stored import Calibrations, load_all
-from coffea_pu.chunk_processor import PerEvent
-from coffea_pu.jobs.collect import collect
+from coffea_pu.chunk_processor import Cuts, PerEvent
 from coffea_pu.jobs.fileset import Files, resolve
-from coffea_pu.jobs.folder import Folder, alone_in, fully_described, publish, versions
+from coffea_pu.jobs.folder import SUMMARY, Folder, alone_in, fully_described, publish, summary_bytes, versions
+from coffea_pu.jobs.loop import Execution
+from coffea_pu.jobs.selection import all_cuts
+from coffea_pu.jobs.sums import add_up, counted
 from coffea_pu.methods.calling import Method
 from coffea_pu.methods.names import named_methods
 from coffea_pu.processor import PileupProcessor
@@ -18,15 +19,14 @@ from coffea_pu.scoring.archive import HISTOGRAMS, write_output
 from coffea_pu.scoring.results import Results
 from coffea_pu.storage import atomic
 
-SUMMARY = "summary.json"
-
 
 def run(
     files: Files,
     output: str | Path,
     methods: Mapping[str, Method] | None = None,
     *,
-    selection: PerEvent | Mapping[str, PerEvent] | None = None,
+    selection: Cuts = None,
+    golden_json: str | Path | None = None,
     weight: PerEvent | None = None,
     radii: Sequence[float] = (),
     per_particle: bool = False,
@@ -53,6 +53,7 @@ def run(
         methods: By name; by default the network, PUPPI and CHS.
         selection, weight, radii, per_particle, substructure, calibration, tracker_eta, max_eta: As for
             `PileupProcessor`. `selection` and `weight` see the NanoEvents of `BaseSchema`, or of `MiniAODSchema`.
+        golden_json: Of data, keep only these runs and luminosity blocks. Simulation is kept.
         stored: Also show the experiment's own PUPPI where the input has it. By default, unless `methods` are given.
         executor: `"in-process"`, `"processes"`, `"dask"`, `"slurm"`, `"htcondor"`, a scheduler's address or a `Client`.
         workers: Local workers, or batch jobs.
@@ -68,18 +69,20 @@ def run(
     """
     stored = methods is None if stored is None else stored
     methods = named_methods(["gnn", "puppi", "chs"]) if methods is None else methods
+    cuts = all_cuts(selection, golden_json)
     processor = PileupProcessor(
-        methods, selection, weight, radii, per_particle, tracker_eta, max_eta, stored, substructure, calibration
+        methods, cuts, weight, radii, per_particle, tracker_eta, max_eta, stored, substructure, calibration
     )
-    inputs, executor = resolve(files), executors.choose(executor, workers)
+    execution = Execution(executor, workers, chunksize, skip_bad_files, progress, max_chunks)
+    inputs = resolve(files)
     settings = describe(processor)
-    folder = Folder.of(output, "results", settings, all(map(fully_described, (methods, selection, weight))))
+    resumable = all(map(fully_described, (methods, selection, weight)))
+    folder = Folder.of(output, "results", settings | {"methods": dict(methods)}, resumable)
 
     with alone_in(output, "results"):
-        total, account = collect(
-            processor, inputs, folder, executor, workers, chunksize, max_chunks, skip_bad_files, progress
-        )
-        results = Results(total, account | {"settings": settings, "versions": versions()})
+        with execution.started() as loop:
+            total, account = add_up(loop, inputs, processor, folder)
+        results = Results(total, counted(total) | account | {"settings": settings, "versions": versions()})
         store(results, folder, report)
         if max_chunks is None:  # a trial with other settings must not cost a production its finished work
             folder.tidy()
@@ -88,18 +91,12 @@ def run(
 
 def describe(processor: PileupProcessor) -> dict[str, Any]:
     """A processor's settings, as they go into the summary."""
-    settings = {
-        name: repr(value) if name in ("selection", "weight") and value is not None else value
-        for name, value in vars(processor).items()
-    }
+    settings = {each.name: getattr(processor, each.name) for each in fields(processor)}
+    settings |= {name: repr(settings[name]) for name in ("selection", "weight") if settings[name] is not None}
     return settings | {
         "methods": {name: repr(method) for name, method in processor.methods.items()},
         "calibration": list(map(repr, load_all(processor.calibration))),
     }
-
-
-def summary_bytes(summary: Mapping[str, Any]) -> bytes:
-    return json.dumps(summary, indent=1).encode() + b"\n"
 
 
 def store(results: Results, folder: Folder, report: bool, drawn: Sequence[str] = ()) -> None:

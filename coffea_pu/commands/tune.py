@@ -1,27 +1,34 @@
 """Scans over files: choosing PUPPI's settings, or a hybrid's β. Score the choice on other events."""
 
 import math
+import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-import awkward as ak
-from coffea.processor import accumulate
-
-from coffea_pu import executors, formats
+from coffea_pu.chunk_processor import DEFAULT_DATASET, Cuts, FunctionProcessor
 from coffea_pu.errors import UserError
 from coffea_pu.jobs.fileset import Files, resolve
-from coffea_pu.jobs.ledger import Ledger
+from coffea_pu.jobs.folder import Folder
+from coffea_pu.jobs.loop import Execution
+from coffea_pu.jobs.selection import all_cuts
+from coffea_pu.jobs.sums import add_up, counted
 from coffea_pu.methods.calling import Method
 from coffea_pu.methods.hybrid import Hybrid
 from coffea_pu.methods.puppi import Puppi
 from coffea_pu.physics.jets import DEFAULT_RADIUS
+from coffea_pu.record.events import Events
+from coffea_pu.record.particles import Array
 from coffea_pu.scoring import tuning
 from coffea_pu.scoring.tuning import BETAS, Once, Tuning, puppi_candidates
 
 
-def _score_chunk(candidates: Mapping[str, Method], radii: list[float], nano: ak.Array) -> dict[str, Any]:
-    return tuning.fill(candidates, radii, formats.from_nanoevents(nano), nano.metadata["filename"])
+def _fill(
+    candidates: Mapping[str, Method], radii: list[float], events: Events, dataset: str, weight: Array, source: str
+) -> dict[str, Any]:
+    return {"candidates": tuning.fill(candidates, radii, events, source) if len(events) else {}}
 
 
 def scan(
@@ -29,18 +36,27 @@ def scan(
     candidates: Mapping[str, Method],
     *,
     radius: float | None = DEFAULT_RADIUS,
+    selection: Cuts = None,
+    golden_json: str | Path | None = None,
+    tracker_eta: float | None = None,
+    max_eta: float | None = None,
     executor: Any = None,
     workers: int | None = None,
+    chunksize: int | None = None,
+    skip_bad_files: bool = False,
     progress: bool = True,
 ) -> Tuning:
     """Score every candidate on the files. With `radius=None` only MET is scored, which is several times faster."""
-    task, inputs = partial(_score_chunk, candidates, [] if radius is None else [radius]), resolve(files)
-    with executors.start(executor, workers) as pool:
-        ledger = Ledger(pool, progress=progress)
-        opened = ledger.open(inputs, None)
-        tasks = ledger.plan(opened, {file.input: [] for file in opened})
-        total = accumulate(result for *_, result in ledger.process(tasks, task)) or {}
-    return Tuning.of(candidates, {name: total[name] for name in candidates if name in total})
+    execution = Execution(executor, workers, chunksize, skip_bad_files, progress)
+    fill = partial(_fill, candidates, [] if radius is None else [radius])
+    processor = FunctionProcessor(fill, all_cuts(selection, golden_json), None, tracker_eta, max_eta)
+    inputs = [replace(item, dataset=DEFAULT_DATASET) for item in resolve(files)]  # all are scored together
+    with tempfile.TemporaryDirectory() as scratch, execution.started() as loop:
+        total, account = add_up(loop, inputs, processor, Folder.of(scratch, "tuning", {}, resumable=False))
+    found = Tuning.of(
+        candidates, {name: total["candidates"][name] for name in candidates if name in total["candidates"]}
+    )
+    return replace(found, account=counted(total) | account)
 
 
 def tune_puppi(files: Files, **options: Any) -> Tuning:
@@ -48,7 +64,7 @@ def tune_puppi(files: Files, **options: Any) -> Tuning:
 
     Args:
         files: Files with truth, named as for `run`.
-        options: `radius`, `executor`, `workers` and `progress`.
+        options: `radius`; and those of `run` that choose the events and say where they are processed.
 
     Example:
         >>> isinstance(pu.tune_puppi("znunu.root", radius=None, progress=False).best["met"], pu.Puppi)
@@ -73,7 +89,7 @@ def tune_hybrid(
         gnn: The first method.
         puppi: The second; by default CMS's tune.
         betas: The shares of the first to try.
-        options: `radius`, `executor`, `workers` and `progress`.
+        options: `radius`; and those of `run` that choose the events and say where they are processed.
 
     Example:
         >>> pu.tune_hybrid("znunu.root", pu.GNN("paper"), betas=[0.5, 1.0], progress=False).beta >= 0.5

@@ -16,7 +16,7 @@ def location(path: str) -> str:
     parts = urlsplit(path)
     place = posixpath.normpath("/" + unquote(parts.path).lstrip("/"))
     place = place[max(place.find("/store/"), 0) :]
-    return place if place.endswith(".root") else f"{place}?{parts.query}"  # a query may be a token, or name the file
+    return place if place.endswith(".root") else f"{place}?{parts.query}"  # which then names the file
 
 
 def _server(path: str) -> str:

@@ -38,6 +38,8 @@ class File:
     """The entries at which its chunks start, and the number of entries."""
     skimmed_away: float
     """For a file that a skim left no event in, the sum of the generator weights that it counted."""
+    drawn: int | None = None
+    """Where a job takes only some events: how many of the first entries."""
 
     @property
     def entries(self) -> int:
@@ -49,14 +51,15 @@ class File:
     def spans(self, done: Iterable[Span] = ()) -> Iterator[Span]:
         """The chunks, less the ranges of entries that are done."""
         finished = sorted(done)
-        for start, stop in pairwise(sorted({*self.edges, *(edge for span in finished for edge in span)})):
-            if not any(low <= start < high for low, high in finished):
+        end = self.entries if self.drawn is None else self.drawn
+        for start, stop in pairwise(sorted({end, *self.edges, *(edge for span in finished for edge in span)})):
+            if stop <= end and not any(low <= start < high for low, high in finished):
                 yield start, stop
 
 
 def inspect(item: Input, chunksize: int | None, particles: int = CHUNK_PARTICLES) -> File:
     """Open a file, check that it holds usable particles, and cut it into chunks."""
-    with opened(item.path) as directory:
+    with opened(item.address) as directory:
         treename, tree = find_tree(directory, item.path, item.treename)
         form, sizes, basket_ends = formats.survey(tree, item.path)
         starts = range(0, len(sizes), chunksize) if chunksize else edges(sizes, basket_ends, particles)[:-1]
@@ -73,7 +76,7 @@ def process[T](file: File, span: Span, function: Callable[[ak.Array], T], all_br
     # Describing the 1,500 branches of a NanoAOD takes longer than reading the 20 that are needed.
     form = formats.FORMATS[file.format]
     wanted = leaves_named(form.branches + form.selectable * all_branches)
-    with opened(item.path) as directory, within_memory(lambda: file.name(span)):
+    with opened(item.address) as directory, within_memory(lambda: file.name(span)):
         if (directory.file.fUUID, directory.file.fEND) != (file.uuid, file.stamp[0]):
             raise InputError(f"{item.path}: the file was replaced during the job. Run again.")
         # coffea would ask every branch for its type, which is slow, and which no schema here uses.

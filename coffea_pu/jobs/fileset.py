@@ -6,14 +6,16 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from coffea_pu.chunk_processor import DEFAULT_DATASET
+from coffea_pu.credentials import public_address
 from coffea_pu.errors import UserError
 from coffea_pu.io.files import split_tree
 
@@ -25,12 +27,20 @@ _SHAPE = 'Expected {"dataset": ["file.root", ...]} or {"dataset": {"files": ...}
 
 @dataclass(frozen=True)
 class Input:
-    """One event file. `path` is absolute, or an address such as `root://…`."""
+    """One event file."""
 
     dataset: str
-    path: str
+    address: str = field(repr=False)
+    """An absolute path, or such as `root://…`. It may hold a token, so it serves only to open the file."""
     treename: str | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    listed_in: str | None = field(default=None, compare=False)
+    """The list or the fileset that named it."""
+
+    @cached_property
+    def path(self) -> str:
+        """Its name in messages and in whatever is stored."""
+        return public_address(self.address)
 
 
 def resolve(files: Files) -> list[Input]:
@@ -48,6 +58,11 @@ def resolve(files: Files) -> list[Input]:
     if not unique:
         raise UserError("No input files were given")
     return list(unique.values())
+
+
+def named_files(inputs: Iterable[Input]) -> list[str]:
+    """The event files, and the lists that named them."""
+    return [path for item in inputs for path in (item.path, item.listed_in) if path]
 
 
 def _plain(value: Any) -> Any:
@@ -83,7 +98,8 @@ def _from_argument(name: str) -> Iterator[Input]:
 def _expand(name: str, beside: Path) -> list[str]:
     """The files that a name stands for. A relative one is looked for here, then beside the list that holds it."""
     if "://" in name and not name.startswith("file://"):
-        return [name]
+        place, mark, query = name.partition("?")
+        return [place + mark + query.replace(" ", "%20")]  # as in `authz=Bearer …`
     name = os.path.expanduser(name.removeprefix("file://"))  # noqa: PTH111 (Path raises on an unknown user)
     for folder in (Path.cwd(), beside.absolute()):
         if (folder / name).exists():
@@ -134,7 +150,7 @@ def _from_fileset(fileset: Any, source: str, beside: Path) -> Iterator[Input]:
             raise UserError(f"{source}: the dataset {dataset!r} names no file")
         if not isinstance(entry.get("metadata") or {}, Mapping):
             raise UserError(f"{source}: the metadata of the dataset {dataset!r} must be a dictionary")
-        base = Input(str(dataset), "", entry.get("treename"), entry.get("metadata") or {})
+        base = Input(str(dataset), "", entry.get("treename"), entry.get("metadata") or {}, source)
         for name in files:
             tree = files[name] if isinstance(files, Mapping) else None
             if isinstance(tree, Mapping):
@@ -145,7 +161,7 @@ def _from_fileset(fileset: Any, source: str, beside: Path) -> Iterator[Input]:
                 tree = tree.get("object_path")
             pattern, named = split_tree(str(name).strip())
             for path in _expand(pattern, beside):
-                yield replace(base, path=path, treename=tree or named or base.treename)
+                yield replace(base, address=path, treename=tree or named or base.treename)
 
 
 def covers(steps: Any, entries: int | None) -> bool:

@@ -18,10 +18,12 @@ from coffea_pu.errors import UserError
 from coffea_pu.jobs.addresses import location
 from coffea_pu.jobs.chunks import File
 from coffea_pu.jobs.fileset import Input
-from coffea_pu.methods.gnn import without_placement
 from coffea_pu.methods.hybrid import Hybrid
+from coffea_pu.methods.identity import identity
+from coffea_pu.methods.names import CLASSES
 from coffea_pu.storage import PARTIAL_SUFFIX, atomic
 
+SUMMARY = "summary.json"
 _STATE = ".coffea-pu"
 _PACKAGES = ("coffea-pu", "coffea", "awkward", "uproot", "hist", "fastjet", "numba", "numpy", "torch")
 
@@ -60,7 +62,7 @@ def fully_described(function: Any) -> bool:
 
 
 def check(path: str | Path, product: str) -> None:
-    """Refuse a folder that holds anything but an earlier output of this product, results or weights."""
+    """Refuse a folder that holds anything but an earlier output of this product."""
     path = Path(path)
     if path.exists() and not path.is_dir():
         raise UserError(f"{path} is a file. Name a folder for the output.")
@@ -89,6 +91,10 @@ def alone_in(path: str | Path, product: str) -> Iterator[None]:
         yield
 
 
+def _is_method(value: Any) -> bool:
+    return type(value) in CLASSES.values()
+
+
 def _name(item: Input) -> str:
     return digest([item.dataset, location(item.path), repr(item.metadata)])
 
@@ -103,7 +109,8 @@ class Folder:
 
     @classmethod
     def of(cls, path: str | Path, product: str, settings: Mapping[str, Any], resumable: bool) -> Folder:
-        ordered = without_placement(json.dumps(settings, default=repr))
+        """Methods among the settings count by their identity."""
+        ordered = json.dumps(settings, default=lambda value: identity(value) if _is_method(value) else repr(value))
         return cls(Path(path), product, digest([ordered, versions(), _code()]) if resumable else uuid.uuid4().hex)
 
     @property
@@ -112,7 +119,7 @@ class Folder:
 
     def place(self, file: File) -> Path:
         """Where the finished work on this input goes."""
-        return self.staging / f"{_name(file.input)}-{digest([file.treename, file.uuid.hex(), file.stamp])}"
+        return self.staging / f"{_name(file.input)}-{digest([file.treename, file.uuid.hex(), file.stamp, file.drawn])}"
 
     @property
     def forms(self) -> Path:
@@ -137,6 +144,10 @@ class Folder:
                 shutil.rmtree(job, ignore_errors=True)
         for scratch in list(self.path.rglob(f".{'[0-9a-f]' * 32}{PARTIAL_SUFFIX}")):
             scratch.unlink(missing_ok=True)
+
+
+def summary_bytes(summary: Mapping[str, Any]) -> bytes:
+    return json.dumps(summary, indent=1).encode() + b"\n"
 
 
 def publish(folder: Path, files: Mapping[str, bytes | Path], replace: bool = True) -> None:

@@ -1,35 +1,21 @@
-"""What `run` and `write_weights` share: opening the inputs, spreading the chunks, and accounting for every event."""
+"""Opening the inputs, spreading the chunks, and accounting for every event."""
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
-import awkward as ak
 from tqdm.auto import tqdm
 
-from coffea_pu.errors import InputError, MissingFile, UserError
+from coffea_pu.errors import InputError, MissingFile, RefusedFile
 from coffea_pu.executors import Pool
 from coffea_pu.jobs import chunks
 from coffea_pu.jobs.addresses import distinct
 from coffea_pu.jobs.chunks import File, Span
 from coffea_pu.jobs.fileset import Input
 
-_TRIAL = "left out of a trial run (--max-chunks)"
-
-
-class Kept(Protocol):
-    """The finished work on one input."""
-
-    @property
-    def spans(self) -> Sequence[Span]: ...
-
-    def add(self, span: Span, result: Any) -> None: ...
-
-    def close(self) -> None:
-        """No more will be added in this job."""
+TRIAL = "left out of a trial run (--max-chunks)"
 
 
 @dataclass
@@ -42,39 +28,10 @@ class Ledger:
     max_chunks: int | None = None
     """For a trial: the most chunks of each dataset."""
     skipped: list[dict[str, Any]] = field(default_factory=list)
-    reused: int = 0
-    """The events that earlier jobs had done."""
-    small_results: bool = False
-    """Whether several chunks' results may travel together."""
     recall: Callable[[Input], File | None] = lambda item: None
     """An input as it was when an earlier job worked on it."""
-
-    def complete[K: Kept](
-        self,
-        inputs: Sequence[Input],
-        chunksize: int | None,
-        keep: Callable[[File], K],
-        function: Callable[[ak.Array], Any],
-        all_branches: bool = False,
-    ) -> list[tuple[File, K]]:
-        """Call `function` on every chunk that is not yet kept, and return each usable file with its work."""
-        opened = self.open(inputs, chunksize)
-        kept = {file.input: keep(file) for file in opened}
-        self.reused = sum(stop - start for work in kept.values() for start, stop in work.spans)
-        tasks = self.plan(opened, {item: work.spans for item, work in kept.items()})
-        left = Counter(file.input for file, _ in tasks)
-        try:
-            for file, span, result in self.process(tasks, function, all_branches):
-                if result is not None:
-                    kept[file.input].add(span, result)
-                left[file.input] -= 1
-                if not left[file.input]:
-                    kept[file.input].close()
-        finally:
-            for work in kept.values():
-                work.close()
-        self.require(any(work.spans for work in kept.values()) or not tasks)
-        return [(file, kept[file.input]) for file in opened]
+    refused: set[Input] = field(default_factory=set)
+    """The files that a chunk has shown to be unusable as a whole."""
 
     def _skip(self, item: Input, reason: str | InputError, span: tuple[int, int | None] = (0, None)) -> None:
         if isinstance(reason, InputError) and not self.skip_bad_files:
@@ -91,16 +48,13 @@ class Ledger:
 
     def open(self, inputs: Sequence[Input], chunksize: int | None) -> list[File]:
         """Check every input before any long work, and return the usable ones in their order."""
-        for name, value in (("chunksize", chunksize), ("max_chunks", self.max_chunks)):
-            if value is not None and value < 1:
-                raise UserError(f"{name} must be at least 1, got {value}")
         opened: dict[Input, File] = {}
         planned: Counter[str] = Counter()
 
         def wanted() -> Iterator[tuple[Input, int | None]]:
             for item in inputs:
                 if self.max_chunks is not None and planned[item.dataset] >= self.max_chunks:
-                    self._skip(item, _TRIAL)
+                    self._skip(item, TRIAL)
                 else:
                     yield item, chunksize
 
@@ -115,7 +69,6 @@ class Ledger:
             else:
                 opened[item] = file
                 planned[item.dataset] += len(file.edges) - 1
-        self.require(bool(opened))
         return distinct(opened[item] for item in inputs if item in opened)
 
     def require(self, anything_read: bool) -> None:
@@ -135,24 +88,31 @@ class Ledger:
                 if span[0] < limit:
                     tasks.append((file, span))
                 else:
-                    self._skip(file.input, _TRIAL, span)
+                    self._skip(file.input, TRIAL, span)
         return tasks
 
     def process(
-        self, tasks: Sequence[tuple[File, Span]], function: Callable[[ak.Array], Any], all_branches: bool = False
+        self, tasks: Sequence[tuple[File, Span]], task: Callable[[File, Span], Any], small_results: bool, ordered: bool
     ) -> Iterator[tuple[File, Span, Any]]:
         """Yield each chunk with its result, or with None if it was skipped."""
         total = sum(stop - start for _, (start, stop) in tasks)
-        with tqdm(
-            desc="processing", total=total, unit="event", smoothing=0.1, disable=not (self.progress and total)
-        ) as bar:
-            task = partial(chunks.process, function=function, all_branches=all_branches)
-            for (file, span), result in self.pool.map(task, tasks, self.small_results, File.name):
+        results = self.pool.map(task, tasks, small_results, File.name)
+        shown = self.progress and total
+        with tqdm(desc="processing", total=total, unit="event", smoothing=0.1, disable=not shown) as bar:
+            for (file, span), result in in_order(tasks, results) if ordered else results:
                 if isinstance(result, InputError):
                     self._skip(file.input, result, span)
+                    if isinstance(result, RefusedFile):
+                        self.refused.add(file.input)
                     result = None
                 yield file, span, result
                 bar.update(span[1] - span[0])
+
+    def skip_whole(self, item: Input) -> None:
+        """Turn what was skipped of a file into all of it, for the first reason."""
+        listed = [entry for entry in self.left_out() if entry["file"] == item.path and entry["reason"] != TRIAL]
+        self.skipped = [entry for entry in self.skipped if entry["file"] != item.path]
+        self._skip(item, listed[0]["reason"])
 
     def left_out(self) -> list[dict[str, Any]]:
         """`skipped` in a fixed order, with neighbouring ranges of the same reason joined."""
@@ -168,3 +128,15 @@ class Ledger:
             else:
                 joined.append(dict(item))
         return joined
+
+
+def in_order[T](
+    tasks: Iterable[tuple[File, Span]], results: Iterator[tuple[tuple[File, Span], T]]
+) -> Iterator[tuple[tuple[File, Span], T]]:
+    """The results in the order of their tasks, whichever worker finishes first."""
+    early: dict[tuple[Input, Span], T] = {}
+    for file, span in tasks:
+        while (file.input, span) not in early:
+            (done, its_span), result = next(results)
+            early[done.input, its_span] = result
+        yield (file, span), early.pop((file.input, span))

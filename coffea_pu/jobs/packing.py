@@ -16,13 +16,11 @@ from typing import Any, NamedTuple
 
 import hist
 import numpy as np
-from coffea.processor import column_accumulator
 
 from coffea_pu.jobs import plain
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring.sums import Output, Part, Sparse
 
-_ADDITIVE = (hist.storage.Weight, hist.storage.Double, hist.storage.Int64)
 _WAITING = 256  # outputs whose other values wait to be added
 _WORKER_LEVEL, _DRIVER_LEVEL = 6, 1
 Layout = tuple[str, str]
@@ -45,7 +43,7 @@ def pack(output: Mapping[str, Any], known: Collection[str] = ()) -> Packed:
     hists: list[tuple[list[Any], hist.Hist]] = []
     rest = _without_hists(output, [], hists)
     described = [
-        [plain.encode(path), each.storage_type.__name__, [plain.of_axis(axis, False) for axis in each.axes]]
+        [plain.encode(path), each.storage_type.__name__, [plain.of_axis(axis) for axis in each.axes]]
         for path, each in hists
     ]
     form = json.dumps(described).encode()
@@ -66,21 +64,16 @@ def unpack_form(form: bytes) -> bytes:
 def _without_hists(output: Mapping[Any, Any], path: list[Any], hists: list[Any]) -> dict[Any, Any]:
     rest = {}
     for key, value in output.items():
-        if isinstance(value, hist.Hist) and _adds_by_bin(value):
+        if isinstance(value, hist.Hist):
             hists.append(([*path, key], value))
         else:
             rest[key] = _without_hists(value, [*path, key], hists) if isinstance(value, Mapping) else value
     return rest
 
 
-def _adds_by_bin(histogram: hist.Hist) -> bool:
-    steady = all(plain.grows(axis) or not axis.traits.growth for axis in histogram.axes)
-    return steady and histogram.ndim > 0 and histogram.storage_type in _ADDITIVE
-
-
 def _as_complex(histogram: hist.Hist) -> Array:
-    flat = np.asarray(histogram.view(flow=True)).ravel()
-    return flat.view(complex) if flat.dtype.names else flat.astype(complex)
+    """Of weighted storage: each bin's value and variance as one number."""
+    return np.asarray(histogram.view(flow=True)).ravel().view(complex)
 
 
 def _joined(rest: Any, blocks: Mapping[Layout, list[Array]], level: int) -> bytes:
@@ -105,11 +98,7 @@ def _total(values: list[Any]) -> Any:
             for key, item in value.items():
                 by_key[key].append(item)
         return {key: _total(items) for key, items in by_key.items()}
-    if isinstance(first, column_accumulator):
-        return column_accumulator(np.concatenate([value.value for value in values]))
-    return reduce(
-        operator.ior if type(first) is set else operator.iadd if type(first) is list else operator.add, values
-    )
+    return reduce(operator.iadd, values)
 
 
 class _Bins:

@@ -29,6 +29,8 @@ class Tuning:
     scores: Mapping[str, Mapping[str, float]]
     """Each candidate's scores, as in `Results.scores`."""
     histograms: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    account: Mapping[str, Any] = field(default_factory=dict)
+    """Of a scan over files: the events that were processed and selected, and what was `skipped`."""
 
     @classmethod
     def of(cls, candidates: Mapping[str, Any], histograms: Mapping[str, Mapping[str, Any]]) -> Tuning:

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from coffea_pu.errors import UserError
-from coffea_pu.jobs.fileset import Input
-from coffea_pu.jobs.stream import Stream
+from coffea_pu.jobs.stream import Source, Stream
 from coffea_pu.methods.calling import flat_weights
 from coffea_pu.methods.gnn import DERIVED, GNN, column
 from coffea_pu.physics import balanced
@@ -49,14 +49,18 @@ class Intake:
         return detached(replace(events, flat=flat, weight=np.ones(len(events))), truth, hard_fraction), cutflow
 
     def read(
-        self, stream: Stream, inputs: Sequence[Input] | Events, store: Store, max_events: int | None
-    ) -> tuple[Array, dict[str, int]]:
-        """Add these events to the store. Return their rows, and the cutflow."""
-        first, total = len(store), Counter[str]()
-        for (events, found), cutflow in stream.map(self, inputs, max_events):
-            store.add(events)
-            total.update(cutflow | found)
-        return np.arange(first, len(store)), dict(total)
+        self, stream: Stream, source: Source, store: Store, max_events: int | None
+    ) -> tuple[Array, dict[str, int], dict[str, Any]]:
+        """Add these events to the store. Return their rows, the cutflow and the job's account."""
+        first = len(store)
+        candidates: Counter[str] = Counter()
+
+        def take(part: tuple[Events, dict[str, int]]) -> None:
+            store.add(part[0])
+            candidates.update(part[1])
+
+        cutflow, account = stream.read(source, self, take, max_events)
+        return np.arange(first, len(store)), cutflow | dict(candidates), account
 
 
 def listed(cutflow: Mapping[str, int]) -> str:

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from coffea_pu import executors
-from coffea_pu.chunk_processor import PerEvent
+from coffea_pu.chunk_processor import Cuts
 from coffea_pu.errors import UserError
-from coffea_pu.jobs.fileset import Files, identity, resolve
-from coffea_pu.jobs.stream import Selection, Stream, read_pool
+from coffea_pu.jobs.fileset import Files, identity, named_files
+from coffea_pu.jobs.loop import Execution
+from coffea_pu.jobs.stream import Stream, source_of
 from coffea_pu.methods.gnn import GNN
 from coffea_pu.nn import architectures, devices, script
 from coffea_pu.nn.model_file import Model
@@ -47,12 +47,15 @@ def train(
     seed: int = 0,
     epochs: int | None = None,
     validation: Files | Events | None = None,
-    selection: PerEvent | Mapping[str, PerEvent] | None = None,
+    selection: Cuts = None,
     golden_json: str | Path | None = None,
     max_events: int | None = None,
     tracker_eta: float | None = None,
     max_eta: float | None = None,
+    executor: Any = None,
     workers: int | None = None,
+    chunksize: int | None = None,
+    skip_bad_files: bool = False,
     device: str = "cpu",
     overwrite: bool = False,
     progress: bool = True,
@@ -77,10 +80,11 @@ def train(
         validation: The files or events that choose the checkpoint; by default a tenth of the events, or a fifth
             with `start_from`.
         selection: As for `PileupProcessor`.
-        golden_json: Keep only these runs and luminosity blocks.
+        golden_json: As for `run`.
         max_events: The most selected events to read, drawn from across the files.
         tracker_eta, max_eta: As for `read`.
-        workers: Processes that read the files. The model does not depend on their number.
+        executor, workers, chunksize, skip_bad_files: As for `run`, to read the files. The model does not depend on
+            the first three.
         device: `"cpu"`, `"cuda"` or `"auto"`.
         overwrite: Replace the model file if it exists.
         progress: Show progress bars.
@@ -97,17 +101,22 @@ def train(
     basic = objectives.basic(network, supervised, bool(balance), pileup is not None)
     inputs, judged_on, pool_inputs = _inputs(files, validation, pileup)
     intake = Intake(network.columns, basic, None if pileup is None else start)
-    chosen = Selection.of(selection, golden_json, truth=supervised, tracker_eta=tracker_eta, max_eta=max_eta)
+    execution = Execution(executor, workers, chunksize, skip_bad_files, progress)
     place(network, devices.find_device(device), training=True)
     rng = np.random.default_rng(seed)
-    require_new(output, overwrite)
+    read = [path for each in (inputs, judged_on, pool_inputs) if isinstance(each, list) for path in named_files(each)]
+    require_new(output, overwrite, [*read, start_from or "", golden_json or ""])
 
     with closing(Store()) as store, closing(Store()) as pool_store, script.one_thread():
-        with executors.start(None, workers) as tasks:
-            stream = Stream(tasks, chosen, progress)
-            pool = None if pool_inputs is None else read_pool(stream, pool_inputs, pool_store)
-            rows, cutflow = intake.read(stream, inputs, store, max_events)
-            held_out = None if judged_on is None else intake.read(stream, judged_on, store, max_events)[0]
+        with execution.started() as loop:
+            stream = Stream(loop, selection, golden_json, tracker_eta, max_eta, truth=supervised)
+            accounts: dict[str, Any] = {}
+            pool = held_out = None
+            if pool_inputs is not None:
+                pool, accounts["pileup"] = stream.pool(pool_inputs, pool_store)
+            rows, cutflow, accounts["training"] = intake.read(stream, inputs, store, max_events)
+            if judged_on is not None:
+                held_out, _, accounts["validation"] = intake.read(stream, judged_on, store, max_events)
         data = Data.split(store, rng.permutation(rows), held_out, pool, start is not None, rng, listed(cutflow))
         names = objectives.choose(basic, balance, data.pool is not None, cutflow)
         recipe = Recipe.of(names, fine_tuning=start is not None)
@@ -134,6 +143,7 @@ def train(
             "seed": seed,
             "epochs": epochs,
             "cutflow": cutflow,
+            **_account(accounts),
             "events": len(data.training),
             "held_out_events": len(data.held_out),
             "held_out_loss": history,
@@ -151,6 +161,12 @@ def train(
     if about.get("not_better"):
         log.warning(outcome(about))
     return GNN(Path(output))
+
+
+def _account(accounts: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """That of the training events, with the others' inside. A model is passed on, so it does not list its files."""
+    kept = {role: {key: item for key, item in account.items() if key != "files"} for role, account in accounts.items()}
+    return kept.pop("training") | {"other_inputs": kept}
 
 
 def _pretrained_on(training: Mapping[str, Any]) -> str | None:
@@ -173,7 +189,7 @@ def _network(architecture: str | None, start: Model | None, seed: int) -> tuple[
 
 def _inputs(files: Files | Events, *others: Files | Events | None) -> list[Any]:
     """Of the training, the validation and the pool."""
-    found = [each if each is None or isinstance(each, Events) else resolve(each) for each in (files, *others)]
+    found = [None if each is None else source_of(each) for each in (files, *others)]
     training, held_out = found[:2]
     if isinstance(training, list) and isinstance(held_out, list):
         trained_on = {identity(item.path) for item in training}

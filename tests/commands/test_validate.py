@@ -3,7 +3,7 @@ import json
 import awkward as ak
 import numpy as np
 import pytest
-from samples import branches, by_hand, make_events, without, write
+from samples import as_data, branches, by_hand, make_events, write
 
 import coffea_pu as pu
 from coffea_pu.physics import balanced
@@ -46,7 +46,7 @@ def test_the_recoil_the_stored_met_and_a_dijet_are_measured_as_by_hand():
 
 def test_data_is_shown_over_simulation_and_truth_changes_no_score(tmp_path):
     simulation = pu.simulate(tmp_path / "z.root", "zmumu", 70, 30, pool_size=200, progress=False)
-    data = write(tmp_path / "data.root", without(branches(simulation), "GenCands", "PFCands_hardFraction", "Pileup"))
+    data = write(tmp_path / "data.root", as_data(branches(simulation)))
     methods = {"<b>$all": lambda events: ak.ones_like(events.particles.pt), "puppi": pu.Puppi()}
     found = pu.validate([simulation, data], tmp_path / "out", methods, progress=False)
     assert found.scores["data"] == found.scores["simulation"]

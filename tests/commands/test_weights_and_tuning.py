@@ -32,13 +32,13 @@ def test_weights_jets_and_met_line_up_with_the_input(sample, tmp_path, form, wor
         np.testing.assert_allclose(
             flat(table[f"{name}Jet_pt"]), flat(pu.jets(events, weights, min_pt=10).pt), rtol=1e-4
         )
-        np.testing.assert_allclose(table[f"{name}MET_pt"], pu.met(events, weights).pt, rtol=1e-4)
+        np.testing.assert_allclose(table[f"{name}MET_pt"], pu.met(events, method).pt, rtol=1e-4)
 
 
 def test_inputs_of_one_name_get_a_file_each_and_one_with_a_gap_gets_none(sample, tmp_path):
     (tmp_path / "other").mkdir()
     twin, columns = write_events(tmp_path / "other/z.root", "hbb", 5, 20), branches(sample)
-    bad = write(tmp_path / "bad.root", columns | {"PFCands_pt": with_value(columns["PFCands_pt"], 25, 0, np.nan)})
+    bad = write(tmp_path / "bad.root", columns | {"PFCands_pt": with_value(columns["PFCands_pt"], 25, 0, -1)})
     summary = pu.write_weights([sample, twin, bad], tmp_path / "out", chunksize=10, skip_bad_files=True, progress=False)
     assert [len(stored(tmp_path / "out" / name)) for name in summary["files"].values()] == [40, 5]
     assert [(item["file"], item["entry_stop"]) for item in summary["skipped"]] == [(str(bad), None)]

@@ -76,7 +76,7 @@ def test_events_that_were_changed_are_cut_up_as_they_are(sample, small, change):
 
 def test_an_error_in_a_later_piece_names_the_entry_in_the_file(sample, small, tmp_path):
     columns = branches(sample)
-    path = write(tmp_path / "n.root", columns | {"PFCands_pt": with_value(columns["PFCands_pt"], 33, 0, np.nan)})
+    path = write(tmp_path / "n.root", columns | {"PFCands_pt": with_value(columns["PFCands_pt"], 33, 0, -1)})
     small()
     with pytest.raises(pu.InputError, match=r"n\.root, entry 33"):
         JOB.process(chunk(path))

@@ -23,9 +23,9 @@ run = partial(pu.run, report=False, progress=False)
 
 
 @pytest.fixture
-def with_nan(sample, tmp_path):
+def with_negative_pt(sample, tmp_path):
     columns = branches(sample)
-    return write(tmp_path / "nan.root", columns | {"PFCands_pt": with_value(columns["PFCands_pt"], 25, 0, np.nan)})
+    return write(tmp_path / "negative.root", columns | {"PFCands_pt": with_value(columns["PFCands_pt"], 25, 0, -1)})
 
 
 def test_stored_results_open_with_hist_alone_and_add_to_fresh_ones(sample, tmp_path):
@@ -144,15 +144,15 @@ def test_a_truncated_file_stops_the_job_before_any_work(sample, tmp_path):
         run([sample, cut], tmp_path / "out", {"never": lambda events: pytest.fail("work had begun")})
 
 
-def test_skipping_accounts_for_every_event(sample, with_nan, tmp_path):
+def test_skipping_accounts_for_every_event(sample, with_negative_pt, tmp_path):
     (cut := tmp_path / "cut.root").write_bytes(sample.read_bytes()[:100_000])
-    files = [sample, cut, with_nan, tmp_path / "missing.root"]
+    files = [sample, cut, with_negative_pt, tmp_path / "missing.root"]
     summary = run(files, tmp_path / "out", skip_bad_files=True, chunksize=10).summary
     assert summary["events"] == 70
     skipped = [
         (item["file"].rpartition("/")[2], item["entry_start"], item["entry_stop"]) for item in summary["skipped"]
     ]
-    assert skipped == [("cut.root", 0, None), ("missing.root", 0, None), ("nan.root", 20, 30)]
+    assert skipped == [("cut.root", 0, None), ("missing.root", 0, None), ("negative.root", 20, 30)]
     assert "entry 25" in summary["skipped"][2]["reason"]
     with pytest.raises(pu.InputError, match="None of the input"):
         run(cut, tmp_path / "none", skip_bad_files=True)

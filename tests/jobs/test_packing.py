@@ -1,11 +1,11 @@
 import copy
 import pickle
+from functools import partial
 
-import awkward as ak
 import hist
 import numpy as np
 import pytest
-from coffea.processor import accumulate, column_accumulator
+from coffea.processor import accumulate
 from samples import make_events
 
 import coffea_pu as pu
@@ -30,28 +30,23 @@ def output(dataset, seed):
     rng = np.random.default_rng(seed)
     x, weight = rng.normal(size=50), rng.integers(-2, 5, 50) / 4
     datasets = hist.axis.StrCategory([], name="dataset", growth=True)
-    runs, steps = hist.axis.IntCategory([], name="run", growth=True), hist.axis.Variable([-1, 0, 0.5], underflow=False)
+    methods = hist.axis.StrCategory([], name="method", growth=True)
+    steps = hist.axis.Variable([-1, 0, 0.5], underflow=False)
     flags = hist.axis.Boolean(name="flag"), hist.axis.StrCategory(["a", "b"]), hist.axis.Integer(0, 3, label="n")
+    weighted = partial(hist.Hist, storage="weight")
     return {
-        "weighted": hist.Hist(datasets, runs, steps, storage="weight").fill(dataset, seed % 3, x, weight=weight),
-        "inside": {(0.4, dataset): hist.Hist(*flags, storage="int64").fill(x > 0, "c", seed), "none": {}},
-        "plain": hist.Hist(hist.axis.Regular(7, -0.3, 1.1, name="x"), datasets).fill(x, dataset),
-        "mean": hist.Hist(hist.axis.Regular(2, 0, 1), storage="mean").fill([0.2], sample=[3.0]),
-        "counts": {dataset: {"all": np.int64(50), 7: 0.5}},
-        "seen": {seed},
-        "order": [dataset],
-        "array": np.full(2, seed),
-        "column": column_accumulator(x[:2].astype(np.float32)),
-        "jagged": column_accumulator(ak.Array([[seed], []])),
+        "weighted": weighted(datasets, methods, steps).fill(dataset, "abc"[seed % 3], x, weight=weight),
+        "inside": {dataset: weighted(*flags).fill(x > 0, "c", seed), "none": {}},
+        "plain": weighted(hist.axis.Regular(7, -0.3, 1.1, name="x"), datasets).fill(x, dataset),
+        "counts": {dataset: {"all": 50, 2.5: 0.5}},
+        "parts": [{"is_data": None, "rows": x[:6].reshape(3, 2).astype(np.float32)}],
     }
 
 
 def test_packed_outputs_add_up_as_coffea_adds_them():
     outputs = [output(dataset, seed) for seed, dataset in enumerate(["Z/gamma*", "Z/gamma*", "b", "Z/gamma*", "c"])]
     found, expected = through_packing(outputs), accumulate(outputs)
-    for name in ("column", "jagged"):
-        assert ak.array_equal(found.pop(name).value, expected.pop(name).value)
-    assert np.array_equal(found.pop("array"), expected.pop("array"))
+    np.testing.assert_equal(found.pop("parts"), expected.pop("parts"))
     assert found == expected
 
 

@@ -8,7 +8,8 @@ from samples import detected, make_events, write_events
 import coffea_pu as pu
 from coffea_pu.executors import Pool
 from coffea_pu.jobs.fileset import resolve
-from coffea_pu.jobs.stream import Selection, Stream
+from coffea_pu.jobs.loop import Execution, Loop
+from coffea_pu.jobs.stream import Stream
 from coffea_pu.record.store import Store
 
 
@@ -43,15 +44,19 @@ class Backwards(Pool):
 
 def test_max_events_counts_selected_events_from_across_the_files_whatever_the_workers_order(tmp_path):
     files = resolve([write_events(tmp_path / f"{n}.root", "hbb", 150, 1, first=150 * n) for n in range(2)])
-    selection = Selection.of(lambda nano: nano.event % 2 == 0, None)
 
     def read(pool, most):
-        return list(Stream(pool, selection, False).map(lambda events, source: (source, len(events)), files, most))
+        parts = []
+        stream = Stream(Loop(pool, Execution(progress=False)), lambda nano: nano.event % 2 == 0)
+        cutflow, account = stream.read(files, lambda events, source: (source, len(events)), parts.append, most)
+        return parts, cutflow, account["not_drawn"]
 
-    found = read(Pool(), 80)
-    assert found == read(Backwards(), 80)
-    assert len({source for (source, _), _ in found}) == 2
-    assert [count for (_, count), _ in found] == [cutflow["selection"] for _, cutflow in found] == [20, 20, 40]
-    assert sum(count for (_, count), _ in read(Pool(), 1000)) == 150
+    parts, cutflow, not_drawn = read(Pool(), 80)
+    assert (parts, cutflow, not_drawn) == read(Backwards(), 80)
+    assert sorted(count for _, count in parts) == [20, 60]
+    assert len({source for source, _ in parts}) == 2
+    assert cutflow["selected"] == 80
+    assert cutflow["all"] + not_drawn["events"] == 300
+    assert read(Pool(), 1000)[1] == {"all": 300, "selected": 150}
     with pytest.raises(pu.UserError, match="at least 1"):
         read(Pool(), 0)

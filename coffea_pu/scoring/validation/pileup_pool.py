@@ -52,14 +52,10 @@ class PileupPool:
     """In one of its events, on average."""
 
     @classmethod
-    def of(cls, chunks: Iterable[tuple[Events, Array]], store: Store) -> Self:
-        """From what `prepared` makes of each chunk."""
-        hardness, vertices = [np.empty(0)], 0.0
-        for events, hardest in chunks:
-            store.add(events)
-            hardness.append(hardest)
-            vertices += events.n_vertices.sum()
-        return cls(store, np.arange(len(store)), np.concatenate(hardness), vertices / max(len(store), 1))
+    def of(cls, store: Store, hardness: Iterable[Array]) -> Self:
+        """Of a store that holds what `prepared` made of each chunk."""
+        vertices = float(store.vertices.sum()) / max(len(store), 1)
+        return cls(store, np.arange(len(store)), np.concatenate([np.empty(0), *hardness]), vertices)
 
     def suited_to(self, signal: Store, rows: Array) -> Self:
         """Without the events whose jets are harder than those of these signal events' own pileup tracks.

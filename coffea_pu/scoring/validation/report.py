@@ -1,7 +1,7 @@
 """What `validate` found, as tables and a summary."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,8 @@ from coffea_pu.scoring.validation.comparison import Comparison, Stored
 @dataclass(frozen=True)
 class Sample:
     name: str
-    simulated: bool
+    simulated: bool | None
+    """None where nothing tells."""
     comparison: Comparison
     cutflow: dict[str, int]
     notes: list[str]
@@ -25,6 +26,8 @@ class Validation:
 
     samples: Sequence[Sample]
     methods: Mapping[str, str]
+    account: Mapping[str, Any] = field(default_factory=dict)
+    """The events that were processed and selected, and what was `skipped`."""
 
     @cached_property
     def scores(self) -> dict[str, Stored]:
@@ -45,7 +48,7 @@ class Validation:
             }
             for sample in self.samples
         }
-        return {"methods": self.methods, "samples": samples}
+        return {"methods": self.methods, "samples": samples, **self.account}
 
     def table(self, sample: Sample) -> Rows:
         return comparison.table(sample.name, self.scores[sample.name])
