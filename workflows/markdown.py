@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring import paired
-from coffea_pu.scoring.scores import estimate
+from coffea_pu.scoring.paired import estimate
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -54,7 +54,7 @@ class _Contents:
 
     def shape(self, section: str, name: str, selection: str, histogram: hist.Hist | None = None) -> Iterator[Drawing]:
         histogram, reference = self._output.get(name, histogram), self._output["reference"].get(name)
-        if any(scores.entries(part) >= scores.MIN_ENTRIES for part in self.filled(histogram)):
+        if any(scores.enough(part, scores.MIN_MEDIAN_ENTRIES) for part in self.filled(histogram)):
             yield Drawing(section, name, self._draw(figures.response, histogram, reference=reference), False, selection)
 
     def trend(
@@ -68,10 +68,7 @@ class _Contents:
     ) -> Iterator[Drawing]:
         """If a method has enough entries in several bins."""
         filled = self.filled(histogram)
-        full = (
-            sum(scores.entries(part[number, :]) >= scores.MIN_RESOLUTION_ENTRIES for number in range(part.axes[0].size))
-            for part in filled
-        )
+        full = (sum(scores.enough(part[number, :]) for number in range(part.axes[0].size)) for part in filled)
         if max(full, default=0) > 1:
             ratio = function is trends.resolution and len(filled) > 1
             yield Drawing(section, name, self._draw(function, histogram, **options), ratio, selection)

@@ -7,6 +7,7 @@ import hist
 import numpy as np
 from matplotlib.axes import Axes
 
+from coffea_pu.physics.quantiles import LEVELS
 from coffea_pu.plots.curves import LOGARITHMIC, Curve, finish, log_x, parts, ratios, steps
 from coffea_pu.plots.style import axes, style
 from coffea_pu.record.particles import Array
@@ -154,7 +155,7 @@ def response(
     relative = variable.name == "response"
     if filled := [part for _, part, _ in found]:
         # The range follows the narrowest method, so that a much wider one does not flatten the others.
-        spans = np.array([scores.quantiles(part, scores.LEVELS) for part in filled])
+        spans = np.array([scores.quantiles(part, LEVELS) for part in filled])
         widths = np.nan_to_num(spans[:, 2] - spans[:, 0], nan=np.ptp(variable.edges))
         widths[widths < 1e-4] = np.ptp(variable.edges)  # as when nearly every jet was lost
         centre = np.nan_to_num(spans[widths.argmin(), 1], nan=float(relative))
@@ -170,7 +171,7 @@ def response(
         ax.axvline(float(relative), ymax=0.65, color="grey", linewidth=0.8, linestyle=":")
     artists = steps(ax, curves)
     finish(ax, variable.label, "Probability density" + ("" if relative else " [1/GeV]"), 0.45)
-    if relative and max(map(scores.entries, filled), default=0) >= scores.MIN_RESOLUTION_ENTRIES:
+    if relative and any(map(scores.enough, filled)):
         ax.get_legend().set_title("Resolution")  # type: ignore[union-attr]
     ratios(ax, ratio, curves)
     return artists

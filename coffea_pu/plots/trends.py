@@ -8,11 +8,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from coffea_pu.physics.matching import COUNTED_PT
+from coffea_pu.physics.quantiles import LEVELS
 from coffea_pu.plots.curves import LOGARITHMIC, Curve, Look, finish, log_x, parts, points, ratios, side_by_side
 from coffea_pu.plots.style import axes, style
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring import scores
 from coffea_pu.scoring.histograms import FORWARD_ETA
+from coffea_pu.scoring.paired import UNKNOWN, Value
 
 REGIONS = {"central": slice(0, FORWARD_ETA * 1j, sum), "forward": slice(FORWARD_ETA * 1j, None, sum)}
 HARD = slice(COUNTED_PT * 1j, None, sum)
@@ -28,7 +30,7 @@ def _trend(
     for name, part, look in found:
         bins = [part[number, :] for number in range(variable.size)]
         values, *errors = np.transpose([score(each) for each in bins])
-        values[np.array([scores.entries(each) for each in bins]) < scores.MIN_RESOLUTION_ENTRIES] = np.nan
+        values[[not scores.enough(each) for each in bins]] = np.nan
         curves.append(Curve(name, look, variable.edges, values, errors[0] if len(errors) == 1 else np.array(errors)))
     artists = points(ax, curves, logarithmic)
     if len(shown := np.flatnonzero(np.any([np.isfinite(curve.values) for curve in curves], axis=0))):
@@ -38,10 +40,10 @@ def _trend(
     return curves, artists
 
 
-def _resolution(response: hist.Hist) -> scores.Value:
+def _resolution(response: hist.Hist) -> Value:
     """Where about half of the jets are lost, the median may be 0, and a width relative to it means nothing."""
     found = scores.bias_and_resolution(response)[1]
-    return found if found.error < found.value < _WIDEST else scores.UNKNOWN
+    return found if found.error < found.value < _WIDEST else UNKNOWN
 
 
 @style()
@@ -152,8 +154,8 @@ def every_jet_points(histogram: hist.Hist, against: str) -> Array:
     table = histogram[:, ::sum, :] if against == "pt" else histogram[30j::sum, :, :]
     edges, rows = table.axes[0].edges, []
     for number in range(len(edges) - 1):
-        if scores.entries(part := table[number, :]) >= scores.MIN_RESOLUTION_ENTRIES:
-            rows.append([edges[number], edges[number + 1], *scores.quantiles(part, scores.LEVELS)])
+        if scores.enough(part := table[number, :]):
+            rows.append([edges[number], edges[number + 1], *scores.quantiles(part, LEVELS)])
     return np.reshape(rows, (-1, 5))
 
 

@@ -10,7 +10,7 @@ from coffea_pu.errors import UserError
 from coffea_pu.scoring import scores, sums, tables
 from coffea_pu.scoring.archive import FORMAT_VERSION, HISTOGRAMS, read_output
 from coffea_pu.scoring.histograms import radius_label
-from coffea_pu.scoring.scores import plain
+from coffea_pu.scoring.paired import MIN_ENTRIES, plain
 from coffea_pu.scoring.tables import Rows
 
 FEW_DATASETS = 4
@@ -91,7 +91,7 @@ class Results:
     @property
     def _least(self) -> int:
         """The entries that a resolution needs. Results of 0.1.0 have no `samples`, and keep every score they had."""
-        return scores.MIN_RESOLUTION_ENTRIES if "samples" in self.output else scores.MIN_ENTRIES
+        return MIN_ENTRIES if "samples" in self.output else scores.MIN_MEDIAN_ENTRIES
 
     def _label(self, dataset: str | None, radius: float | str | None) -> str | None:
         label = radius if radius is None or isinstance(radius, str) else radius_label(radius)

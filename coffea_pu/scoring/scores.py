@@ -3,29 +3,21 @@
 import math
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import hist
 import numpy as np
 
 from coffea_pu.physics.quantiles import LEVELS, binned_quantiles
 from coffea_pu.record.particles import Array
+from coffea_pu.scoring import paired
+from coffea_pu.scoring.paired import MIN_ENTRIES, UNKNOWN, Resamples, Value, estimate
 
-MIN_ENTRIES = 3
-MIN_RESOLUTION_ENTRIES = 20
-"""With fewer, the ends of a 68% interval rest on one or two entries."""
+MIN_MEDIAN_ENTRIES = 3
 PAIRED = ("met", "jet_pt", "jet_mass", "jet_every")
-_MIN_GROUPS, _RESAMPLES = 10, 200
-
-
-class Value(NamedTuple):
-    """A score and its statistical error."""
-
-    value: float
-    error: float
-
-
-UNKNOWN = Value(math.nan, math.nan)
+_MIN_GROUPS = 10
+_GROUP_RESAMPLES = 200
+_LOST_RESPONSE = 0.01  # a median below it says that most jets were lost
 
 
 def pick(histogram: hist.Hist, method: str, dataset: str | None = None, radius: str | None = None) -> hist.Hist | None:
@@ -49,7 +41,11 @@ def pick(histogram: hist.Hist, method: str, dataset: str | None = None, radius: 
 def entries(histogram: hist.Hist) -> float:
     """The number of unweighted entries that would be as precise."""
     total = histogram.sum(flow=True)
-    return total.value**2 / total.variance if total.value > 0 else 0.0
+    return paired.effective_entries(total.value, total.variance)
+
+
+def enough(histogram: hist.Hist, least: int = MIN_ENTRIES) -> bool:
+    return paired.enough(entries(histogram), least)
 
 
 def quantiles(histogram: hist.Hist, levels: Array) -> Array:
@@ -65,15 +61,12 @@ def _level_noise(levels: tuple[float, ...]) -> Array:
 
 
 def _resampled(histogram: hist.Hist, levels: Array) -> Array:
-    """Row 0 holds the quantiles; the others hold them as they would come out of other samples of this size."""
+    """Row 0 holds the quantiles; the others hold them as they would come out of other samples of this size.
+
+    One histogram has no events to resample, so this is the bootstrap's limit for many entries.
+    """
     noise = _level_noise(tuple(levels)) / math.sqrt(max(entries(histogram), 1))
     return quantiles(histogram, np.vstack([levels, np.clip(levels + noise, 1e-9, 1 - 1e-9)]))
-
-
-def estimate(samples: Array) -> Value:
-    """From a score on the events as they are, followed by its resamples."""
-    finite = samples[np.isfinite(samples)]
-    return Value(float(samples[0]), float(finite.std())) if np.isfinite(samples[0]) else UNKNOWN
 
 
 def quantile(histogram: hist.Hist, level: float) -> Value:
@@ -93,38 +86,30 @@ def median_and_width(histogram: hist.Hist, relative: bool = False) -> tuple[Valu
         >>> [round(score.value, 2) for score in pu.median_and_width(flat)]
         [0.5, 0.34]
     """
-    if entries(histogram) < MIN_ENTRIES:
+    if not enough(histogram, MIN_MEDIAN_ENTRIES):
         return UNKNOWN, UNKNOWN
-    low, median, high = _resampled(histogram, LEVELS).T
-    return estimate(median), estimate((high - low) / 2 / (median if relative else 1))
+    samples = _resampled(histogram, LEVELS).T
+    return estimate(samples[1]), estimate(paired.resolution(samples) if relative else paired.width(samples))
 
 
-def bias_and_resolution(response: hist.Hist, least: int = MIN_RESOLUTION_ENTRIES) -> tuple[Value, Value]:
+def bias_and_resolution(response: hist.Hist, least: int = MIN_ENTRIES) -> tuple[Value, Value]:
     """Median − 1, and the width over the median, so that shrinking all weights gains nothing."""
     median, resolution = median_and_width(response, relative=True)
-    return Value(median.value - 1, median.error), resolution if _enough(response, least) else UNKNOWN
+    return Value(median.value - 1, median.error), resolution if enough(response, least) else UNKNOWN
 
 
-def _enough(histogram: hist.Hist, least: int) -> bool:
-    return entries(histogram) >= least - 1e-6
-
-
-def gain(ours: hist.Hist, rival: hist.Hist, least: int = MIN_RESOLUTION_ENTRIES) -> Value:
+def gain(ours: hist.Hist, rival: hist.Hist, least: int = MIN_ENTRIES) -> Value:
     """1 − our resolution over the rival's, from two `…_groups` histograms of the same events.
 
     The error is the scatter when the groups of events are resampled, together for both.
     """
-    tables, edges = [histogram.values(flow=True) for histogram in (ours, rival)], ours.axes[1].edges
-    filled = np.flatnonzero(tables[0].any(axis=1) | tables[1].any(axis=1))
-    if len(filled) < _MIN_GROUPS or not (_enough(ours, least) and _enough(rival, least)):
+    tables = [histogram.values(flow=True) for histogram in (ours, rival)]
+    filled = tables[0].any(axis=1) | tables[1].any(axis=1)
+    if not (enough(ours, least) and enough(rival, least)):
         return UNKNOWN
-    draws = np.random.default_rng(0).multinomial(len(filled), np.full(len(filled), 1 / len(filled)), _RESAMPLES)
-    draws[0] = 1
-    resolutions = []
-    for table in tables:
-        low, median, high = binned_quantiles(draws @ table[filled], edges, LEVELS).T
-        resolutions.append((high - low) / np.where(median > 0.01, median, np.nan))
-    return estimate(1 - resolutions[0] / resolutions[1])
+    groups = Resamples.of(np.ones(filled.sum()), _MIN_GROUPS, _GROUP_RESAMPLES)
+    samples = (groups.binned_quantiles(table[filled], ours.axes[1].edges) for table in tables)
+    return paired.gain(*(paired.resolution(each, _LOST_RESPONSE) for each in samples))
 
 
 def gains(
@@ -133,12 +118,12 @@ def gains(
     rival: str,
     dataset: str | None = None,
     radius: str | None = None,
-    least: int = MIN_RESOLUTION_ENTRIES,
+    least: int = MIN_ENTRIES,
 ) -> dict[str, Value]:
     """One method's gains in resolution over another, as far as these histograms give them."""
     found: dict[str, Value] = {}
     both = [pick(hists["met"], each, dataset) for each in (method, rival)]
-    if both[0] is None or not _enough(both[0], least):
+    if both[0] is None or not enough(both[0], least):
         return found
     if not math.isclose(*(0 if met is None else met.sum(flow=True).variance for met in both), rel_tol=1e-9):
         return found  # they saw different events
@@ -147,15 +132,6 @@ def gains(
         if ours is not None and theirs is not None:
             found[f"{name}_gain"] = gain(ours, theirs, least)
     return {name: score for name, score in found.items() if math.isfinite(score.value)}
-
-
-def plain(scores: Mapping[str, Value]) -> dict[str, Any]:
-    """With `<name>_error` beside each, and six digits, so that the order in which chunks were added leaves no trace."""
-    return {
-        name + suffix: float(f"{number:.6g}")
-        for name, score in scores.items()
-        for suffix, number in zip(("", "_error"), score, strict=True)
-    }
 
 
 def format_score(scores: Mapping[str, Any], name: str) -> str:
@@ -190,7 +166,8 @@ def mean_response(response: hist.Hist) -> Value:
     edges = response.axes[0].edges
     values = np.r_[edges[0], response.axes[0].centers, edges[-1]]
     counts, variances = (each * (values > 1e-3) for each in (response.values(flow=True), response.variances(flow=True)))
-    if (total := counts.sum()) <= 0 or total**2 / variances.sum() < MIN_RESOLUTION_ENTRIES - 1e-6:
+    total = counts.sum()
+    if not paired.enough(paired.effective_entries(total, variances.sum())):
         return UNKNOWN
     average = counts @ values / total
     return Value(float(average), math.sqrt(variances @ (values - average) ** 2) / total)
@@ -220,7 +197,7 @@ def of_method(
     method: str,
     dataset: str | None = None,
     radius: str | None = None,
-    least: int = MIN_RESOLUTION_ENTRIES,
+    least: int = MIN_ENTRIES,
 ) -> dict[str, Value]:
     """Every score that these histograms give for one method. A resolution needs `least` entries and events."""
     picked = {
@@ -229,7 +206,8 @@ def of_method(
         if isinstance(histogram, hist.Hist) and "_vs_" not in name and not name.endswith("_groups")
     }
     filled = {name: histogram for name, histogram in picked.items() if histogram is not None}
-    found, enough_events = {}, "met" in filled and _enough(filled["met"], least)
+    found = {}
+    enough_events = "met" in filled and enough(filled["met"], least)
     if "roc" in filled:
         found["auc"] = auc(filled["roc"])
     for name in ("met", "jet_pt", "jet_mass"):
@@ -245,7 +223,7 @@ def of_method(
     for name in ("met_along", "met_across"):
         if name in filled:
             found[f"{name}_median"], width = median_and_width(filled[name])
-            found[f"{name}_width"] = width if _enough(filled[name], least) else UNKNOWN
+            found[f"{name}_width"] = width if enough(filled[name], least) else UNKNOWN
     if "jet_count" in filled:
         found["jets_per_event"] = mean(filled["jet_count"])
     for region in ("central", "forward") if "jet_found" in filled else ():

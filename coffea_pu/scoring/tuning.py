@@ -12,7 +12,8 @@ from coffea_pu.methods.calling import Method, apply, met_tune
 from coffea_pu.methods.puppi import Puppi
 from coffea_pu.record.events import Events
 from coffea_pu.scoring.histograms import Book, Truth
-from coffea_pu.scoring.scores import format_score, of_method, plain
+from coffea_pu.scoring.paired import plain
+from coffea_pu.scoring.scores import format_score, of_method
 
 CONES = (0.14, 0.2, 0.3, 0.4)
 CENTRAL_CUT_SCALES = (0.5, 1.0, 1.4, 2.0, 3.0)

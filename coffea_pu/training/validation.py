@@ -14,6 +14,7 @@ from coffea_pu.physics import balanced
 from coffea_pu.record.events import Events
 from coffea_pu.scoring import scores
 from coffea_pu.scoring.histograms import AXES
+from coffea_pu.scoring.paired import plain
 from coffea_pu.scoring.tables import text_table
 from coffea_pu.scoring.validation import comparison
 from coffea_pu.scoring.validation.balance import Imbalance
@@ -62,7 +63,7 @@ def _on_masked_tracks(method: Method, batches: Iterable[Events]) -> dict[str, An
             if tracks
         ]
     }
-    return found | comparison.known({"track_auc": scores.auc(roc)})
+    return found | plain({"track_auc": scores.auc(roc)})
 
 
 def outcome(training: Mapping[str, Any]) -> str:

@@ -12,8 +12,7 @@ from coffea_pu.physics.met import parallel_and_perpendicular
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring import paired
-from coffea_pu.scoring.paired import MIN_EVENTS, Resamples
-from coffea_pu.scoring.scores import Value
+from coffea_pu.scoring.paired import MIN_ENTRIES, Resamples, Value
 from coffea_pu.scoring.validation.comparison import Comparison
 
 NETWORK, START = "network", "start"
@@ -40,8 +39,8 @@ def _shortfall(gains: dict[str, Value]) -> str | None:
 
 def by_loss(ours: Array, start: Array) -> str | None:
     """Why the network is not better by its loss on each batch, or None if it is."""
-    if len(ours) < MIN_EVENTS:
-        return f"the held-out loss was measured on {len(ours)} batches, and {MIN_EVENTS} are needed to show a gain"
+    if len(ours) < MIN_ENTRIES:
+        return f"the held-out loss was measured on {len(ours)} batches, and {MIN_ENTRIES} are needed to show a gain"
     batches = Resamples.of(np.ones(len(ours)))
     return _shortfall({"held-out loss": paired.gain(batches.mean(ours), batches.mean(start))})
 
@@ -61,7 +60,7 @@ def by_physics(found: Comparison, jet_change: float) -> str | None:
         gains |= {what: paired.gain(samples[NETWORK][key], samples[START][key]) for what, key in _EMBEDDED.items()}
     gains = {what: gain for what, gain in gains.items() if math.isfinite(gain.value)}
     if not gains:
-        return f"{len(rows.z)} of the held-out events are Z(μμ) or dijets, and {MIN_EVENTS} are needed to show a gain"
+        return f"{len(rows.z)} of the held-out events are Z(μμ) or dijets, and {MIN_ENTRIES} are needed to show a gain"
     for what, gain in gains.items():
         if gain.value < -_WORSE * gain.error:
             return f"it gains {_said(what, gain)}, which is a loss"

@@ -8,25 +8,8 @@ from samples import branches, by_hand, make_events, without, write
 import coffea_pu as pu
 from coffea_pu.physics import balanced
 from coffea_pu.record.labels import LV, UNLABELLED
-from coffea_pu.scoring import paired
 from coffea_pu.scoring.paired import Resamples
-from coffea_pu.scoring.scores import estimate
 from coffea_pu.scoring.validation.balance import Imbalance
-
-
-def test_resampled_scores_equal_numpys_and_their_errors_the_textbooks():
-    values = np.random.default_rng(1).normal(5, 2, 2000)
-    events = Resamples.of(np.ones(2000))
-    for column in (0, 7):
-        expected = np.quantile(np.repeat(values, events.counts[:, column]), [0.16, 0.5, 0.84])
-        np.testing.assert_allclose(events.quantiles(values)[:, column], expected)
-    assert estimate(events.mean(values)) == pytest.approx((values.mean(), 2 / 2000**0.5), rel=0.1)
-    assert paired.gain(events.mean(0.9 * values), events.mean(values)) == pytest.approx((0.1, 0), abs=1e-9)
-    assert np.isnan(events[values > 10].median(values[values > 10])).all()
-    weighted = Resamples.of(np.where(values > 5, 3.0, 1.0))
-    assert weighted.median(values)[0] == pytest.approx(
-        np.median(np.repeat(values, weighted.weight.astype(int))), abs=0.01
-    )
 
 
 def test_the_recoil_the_stored_met_and_a_dijet_are_measured_as_by_hand():

@@ -22,6 +22,7 @@ from coffea_pu.physics import matching
 from coffea_pu.physics.met import missing
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array, is_lepton
+from coffea_pu.scoring.paired import Resamples, estimate
 from coffea_pu.scoring.tables import text_table
 from workflows.calibration import samples
 from workflows.delphes.simulate import Delphes
@@ -50,8 +51,8 @@ def closure(found: dict[str, Array]) -> Iterator[list[str]]:
             cells = []
             for pt, eta, response in (rows.T for rows in found.values()):
                 inside = response[(pt >= low) & (pt < high) & (eta >= low_eta) & (eta < high_eta)]
-                medians = np.median(np.random.default_rng(0).choice(inside, (200, len(inside))), axis=1)
-                cells.append(f"{100 * (np.median(inside) - 1):+.1f} ± {100 * medians.std():.1f}")
+                bias = estimate(Resamples.of(np.ones(len(inside))).median(inside) - 1)
+                cells.append(f"{100 * bias.value:+.1f} ± {100 * bias.error:.1f}")
             yield [f"{low_eta}–{high_eta}, {low}–{high}", *cells]
 
 

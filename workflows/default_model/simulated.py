@@ -8,7 +8,8 @@ from coffea.processor import accumulate
 
 import coffea_pu as pu
 from coffea_pu.scoring import scores, tuning
-from coffea_pu.scoring.scores import format_score, plain
+from coffea_pu.scoring.paired import plain
+from coffea_pu.scoring.scores import format_score
 from coffea_pu.scoring.tuning import OBSERVABLES, Tuning
 from workflows.default_model.samples import Condition, Samples
 from workflows.markdown import table

@@ -8,7 +8,7 @@ from coffea.processor import accumulate
 
 import coffea_pu as pu
 from coffea_pu.scoring import scores, tuning
-from coffea_pu.scoring.scores import Value
+from coffea_pu.scoring.paired import Value
 from coffea_pu.scoring.tuning import OBSERVABLES, Tuning
 from workflows.markdown import table
 

@@ -12,8 +12,7 @@ from coffea_pu.physics.balanced import HARD_Z
 from coffea_pu.plots.style import colours, text
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring import paired
-from coffea_pu.scoring.paired import Resamples
-from coffea_pu.scoring.scores import estimate
+from coffea_pu.scoring.paired import Resamples, estimate
 from coffea_pu.scoring.validation.balance import BARREL, Imbalance
 from coffea_pu.scoring.validation.comparison import Comparison
 

@@ -32,5 +32,5 @@ def render(validation: Validation) -> dict[str, bytes]:
         remark = simulation and f"Open markers are “{simulation.name}”, whose pileup is not reweighted to the data’s."
         parts = {"table": html_table(validation.table(sample)), "sections": sections, "remark": remark}
         shown.append(validation.summary["samples"][sample.name] | {"name": sample.name} | parts)
-    context = {"samples": shown, "methods": validation.methods, "least": paired.MIN_EVENTS}
+    context = {"samples": shown, "methods": validation.methods, "least": paired.MIN_ENTRIES}
     return made | {REPORT: page("plots/validation/report.html.j2", **context)}

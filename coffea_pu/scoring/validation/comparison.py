@@ -1,6 +1,5 @@
 """Methods compared on one sample: its scores, as they are stored and printed."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,18 +7,11 @@ from itertools import groupby
 from typing import NamedTuple
 
 from coffea_pu.physics.balanced import HARD_Z
-from coffea_pu.record.particles import Array
 from coffea_pu.scoring import paired
-from coffea_pu.scoring.paired import Resamples
-from coffea_pu.scoring.scores import Value, estimate, plain
+from coffea_pu.scoring.paired import Resamples, Samples, Stored
 from coffea_pu.scoring.tables import Rows
 from coffea_pu.scoring.validation.balance import TAIL, Imbalance
 from coffea_pu.scoring.validation.embedding import Embedding
-
-Samples = Mapping[str, Mapping[str, Array]]
-"""By method and score."""
-Stored = dict[str, dict[str, float]]
-"""By method: `<score>`, `<score>_gain_over_<method>`, and the `_error` of each. What is unknown is left out."""
 
 
 class Score(NamedTuple):
@@ -80,18 +72,7 @@ class Comparison:
 
 def stored(samples: Samples, pairs: Sequence[tuple[str, str]]) -> Stored:
     """With the gain of the first of each pair of methods over the second."""
-    found: Stored = {}
-    for method, scores in samples.items():
-        values = {score: estimate(ours) for score, ours in scores.items()}
-        for rival in (rival for first, rival in pairs if first == method != rival):
-            shared = (score for score in scores if SCORES[score].compared and score in samples[rival])
-            values |= {f"{s}_gain_over_{rival}": paired.gain(scores[s], samples[rival][s]) for s in shared}
-        found[method] = known(values)
-    return found
-
-
-def known(values: Mapping[str, Value]) -> dict[str, float]:
-    return plain({key: value for key, value in values.items() if math.isfinite(value.value)})
+    return paired.stored(samples, pairs, [key for key, score in SCORES.items() if score.compared])
 
 
 def table(title: str, scores: Stored) -> Rows:
@@ -117,5 +98,5 @@ def left_out(scores: Stored, counts: Mapping[str, int]) -> str:
         found = {SCORES[key].title.partition(" [")[0]: any(key in of for of in scores.values()) for key in keys}
         lacking += [title for title, there in found.items() if not there] if any(found.values()) else [part]
     if lacking:
-        text += f" Left out, for having under {paired.MIN_EVENTS} events or jets: {'; '.join(lacking)}."
+        text += f" Left out, for having under {paired.MIN_ENTRIES} events or jets: {'; '.join(lacking)}."
     return text

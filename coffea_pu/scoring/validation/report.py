@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from coffea_pu.scoring.paired import Stored
 from coffea_pu.scoring.tables import Rows, html_table, text_table
 from coffea_pu.scoring.validation import comparison
-from coffea_pu.scoring.validation.comparison import Comparison, Stored
+from coffea_pu.scoring.validation.comparison import Comparison
 
 
 @dataclass(frozen=True)
