@@ -8,12 +8,12 @@ import hist
 
 from coffea_pu.plots import figures, particles, trends
 from coffea_pu.scoring import scores
-from coffea_pu.scoring.histograms import FORWARD_ETA
+from coffea_pu.scoring.regions import ETA_SLICES, LABELS
 
 SECTIONS = MET, JETS, FORWARD, SUBSTRUCTURE, PARTICLES = ("MET", "Jets", "Forward jets", "Substructure", "Particles")
 _MAPPED_METHODS = 2  # the weight distributions take two lines a method
 _RATIO_ENTRIES = 40
-_CENTRAL, _FORWARD = (rf"$|\eta|$ {sign} {FORWARD_ETA}" for sign in "<>")
+_CENTRAL, _FORWARD = LABELS["central"], LABELS["forward"]
 _LEADING, _HARD = "leading jet", "true $p_T$ > 30 GeV"
 
 
@@ -99,8 +99,8 @@ def of_jets(output: Mapping[str, Any], radius: str) -> Iterator[Drawing]:
     contents, mean = _Contents(output, radius), trends.mean_response
     for name in ("jet_pt", "jet_eta", "jet_count"):
         yield from contents.spectrum(JETS, name)
-    central, forward = (contents.cut("jet_every", eta=region) for region in trends.REGIONS.values())
-    hard = contents.cut("jet_every", pt=trends.HARD)
+    central, forward = (contents.cut("jet_every", eta=region) for region in ETA_SLICES.values())
+    hard = contents.cut("jet_every", pt=scores.COUNTED_JETS)
     yield from contents.trend(JETS, "jet_mean_response_vs_pt", _CENTRAL, mean, central)
     yield from contents.trend(JETS, "jet_mean_response_vs_eta", _HARD, mean, hard)
     for against, histogram in (("pt", contents.cut("jet_every", eta=sum)), ("eta", hard)):
@@ -111,7 +111,7 @@ def of_jets(output: Mapping[str, Any], radius: str) -> Iterator[Drawing]:
     yield from contents.matching(JETS, "central", _CENTRAL)
 
     yield from contents.spectrum(FORWARD, "jet_forward_pt")
-    shape = contents.cut("jet_every", pt=trends.HARD, eta=trends.REGIONS["forward"])
+    shape = contents.cut("jet_every", pt=scores.COUNTED_JETS, eta=ETA_SLICES["forward"])
     yield from contents.shape(FORWARD, "jet_forward_response", f"{_FORWARD}, {_HARD}", shape)
     yield from contents.trend(FORWARD, "jet_forward_mean_response_vs_pt", _FORWARD, mean, forward)
     yield from contents.trend(FORWARD, "jet_forward_resolution_vs_pt", _FORWARD, trends.resolution, forward)

@@ -7,17 +7,14 @@ import hist
 import numpy as np
 from matplotlib.axes import Axes
 
-from coffea_pu.physics.matching import COUNTED_PT
 from coffea_pu.physics.quantiles import LEVELS
 from coffea_pu.plots.curves import LOGARITHMIC, Curve, Look, finish, log_x, parts, points, ratios, side_by_side
 from coffea_pu.plots.style import axes, style
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring import scores
-from coffea_pu.scoring.histograms import FORWARD_ETA
 from coffea_pu.scoring.paired import UNKNOWN, Value
+from coffea_pu.scoring.regions import ETA_SLICES
 
-REGIONS = {"central": slice(0, FORWARD_ETA * 1j, sum), "forward": slice(FORWARD_ETA * 1j, None, sum)}
-HARD = slice(COUNTED_PT * 1j, None, sum)
 _WIDEST = 3.0
 _Score = Callable[[hist.Hist], Sequence[float]]
 
@@ -106,7 +103,7 @@ def mean_response(
         >>> artists = pu.plots.mean_response(output["jet_every"], against="eta")
     """
     if {"pt", "eta"} <= set(histogram.axes.name):
-        histogram = histogram[{"eta": REGIONS[region]} if against == "pt" else {"pt": HARD}]
+        histogram = histogram[{"eta": ETA_SLICES[region]} if against == "pt" else {"pt": scores.COUNTED_JETS}]
     ax, variable = axes(ax), histogram.axes[-2]
     curves, artists = _trend(ax, parts(histogram, None, methods, dataset, radius), variable, scores.mean_response)
     ax.axhline(1, color="grey", linewidth=0.8, linestyle=":")

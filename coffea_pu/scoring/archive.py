@@ -11,6 +11,7 @@ import numpy as np
 import uhi.io.zip
 
 from coffea_pu.errors import UserError
+from coffea_pu.scoring import regions
 from coffea_pu.scoring.sums import Sparse, as_kept
 
 FORMAT_VERSION = 1
@@ -53,11 +54,19 @@ def read_output(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
                 output = {"reference": {}, **index["counts"]}
                 for name in index["histograms"]:
                     home = output["reference"] if name.startswith(_REFERENCE) else output
-                    home[name.removeprefix(_REFERENCE)] = _growing(hist.Hist(uhi.io.zip.read(archive, name)))
+                    histogram = _growing(hist.Hist(uhi.io.zip.read(archive, name)))
+                    home[_name_by_meaning(name.removeprefix(_REFERENCE), histogram)] = histogram
                 return output, index["about"]
     except Exception as error:
         raise UserError(f"{path}: not results of coffea-pu, or damaged ones ({error})") from error
     raise UserError(f"{path}: results format {index['format_version']} is newer than this coffea-pu. Upgrade it.")
+
+
+def _name_by_meaning(name: str, stored: hist.Hist) -> str:
+    """A histogram that is split at the tracker's end must not add to one that is split at a fixed |η|."""
+    if name in regions.BY_TRACKER and stored.axes["region"].label == regions.TRACKER_AXIS_LABEL:
+        return regions.BY_TRACKER[name]
+    return name
 
 
 def _growing(stored: hist.Hist) -> hist.Hist:

@@ -14,11 +14,12 @@ from coffea_pu.physics.met import missing, parallel_and_perpendicular
 from coffea_pu.physics.substructure import substructure
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array, wrap_phi
+from coffea_pu.scoring import regions
+from coffea_pu.scoring.regions import FORWARD_ETA
 
 JET_PT = 20.0
 """The pT from which a jet enters the distributions."""
 
-FORWARD_ETA = 2.5
 SCORED_MET = 50.0
 _PROFILE_DELTA_R = 1.0
 _LEAST_RAW_PT = 1.0  # no correction lifts a softer jet to JET_PT
@@ -41,13 +42,13 @@ def _response(what: str, bins: int = 1920) -> Any:
 
 def _matched_share(pt: str, share: str) -> tuple[Any, ...]:
     return (
-        axis.StrCategory(["central", "forward"], name="region", label=f"Within or beyond |η| = {FORWARD_ETA}"),
+        _REGION,
         axis.Variable([20, 25, 30, 40, 50, 70, 100, 200, 500], name="pt", label=f"{pt} $p_T$ [GeV]", underflow=False),
         axis.Boolean(name="matched", label=share),
     )
 
 
-_REGION = axis.StrCategory(["central", "forward"], name="region", label="Inside or beyond the tracker")
+_REGION = axis.StrCategory(["central", "forward"], name="region", label=f"Within or beyond |η| = {FORWARD_ETA}")
 _ORIGIN = axis.StrCategory(["PU", "LV", "unknown"], name="origin", label="True origin")
 _WEIGHT = axis.Regular(50, 0, 1.000001, name="particle_weight", label="Weight of a neutral particle")
 _AGAINST = {
@@ -61,7 +62,7 @@ _GROUP = axis.Integer(0, 24, name="group", label="Group of events", underflow=Fa
 _PAIRED = _logarithmic(240, 1 / 4, 4, "response", "Reconstructed / true")
 _EVERY_JET = (
     axis.Variable([20, 30, 50, 100, 250, 4000], name="pt", label="True jet $p_T$ [GeV]", underflow=False),
-    axis.Variable([0, 1.5, 2.5, 3, 4, 5], name="eta", label=r"True jet $|\eta|$", underflow=False),
+    axis.Variable([0, 1.5, FORWARD_ETA, 3, 4, 5], name="eta", label=r"True jet $|\eta|$", underflow=False),
     # From below 0, where the jets that were not found lie; finest near 1.
     axis.Variable(
         _portable(np.r_[-1e-6, 1e-6, np.linspace(0.04, 0.68, 17), np.linspace(0.7, 1.3, 61), np.linspace(1.35, 4, 54)]),
@@ -183,7 +184,7 @@ class Book:
         first = matching.leading(jets, hard)
         self._fill("jet_count", method, radius, self._per_event(jets.event[hard]), weight=self._weight)
         self._fill("jet_eta", method, radius, jets.eta[hard], weight=self._weight[jets.event[hard]])
-        forward = hard & (np.abs(jets.eta) > FORWARD_ETA)
+        forward = hard & regions.is_forward(jets.eta)
         self._fill("jet_forward_pt", method, radius, jets.pt[forward], weight=self._weight[jets.event[forward]])
         for name in _JET_QUANTITIES:
             self._fill(
@@ -209,8 +210,8 @@ class Book:
             self._fill(f"jet_tau{upper}{lower}", method, radius, ratio, weight=weight[known])
 
     def _matched(self, name: str, method: str, radius: float, jets: Jets, partners: Jets, min_pt: float) -> None:
-        for region, forward in (("central", False), ("forward", True)):
-            index = np.flatnonzero((jets.pt > JET_PT) & ((np.abs(jets.eta) > FORWARD_ETA) == forward))
+        for region, inside in regions.masks(jets.eta).items():
+            index = np.flatnonzero((jets.pt > JET_PT) & inside)
             matched = matching.nearest(jets, index, partners, radius / 2, min_pt) >= 0
             self._fill(name, method, radius, region, jets.pt[index], matched, weight=self._weight[jets.event[index]])
 
@@ -233,22 +234,24 @@ class Book:
     def _every_jet(self, method: str, radius: float, jets: Jets, truth: Truth) -> None:
         true = truth.jets[radius]
         index = np.flatnonzero(true.pt > JET_PT)
-        response, pt, event = matching.response(true, index, jets, radius / 2), true.pt[index], true.event[index]
-        self._fill("jet_every", method, radius, pt, np.abs(true.eta[index]), response, weight=self._weight[event])
-        event, response = event[pt > matching.COUNTED_PT], response[pt > matching.COUNTED_PT]
-        self._fill("jet_every_groups", method, radius, truth.group[event], response, weight=self._weight[event])
+        response = matching.response(true, index, jets, radius / 2)
+        abs_eta = regions.binned_abs_eta(true.eta[index])
+        weight = self._weight[true.event[index]]
+        self._fill("jet_every", method, radius, true.pt[index], abs_eta, response, weight=weight)
+        counted = true.pt[index] > matching.COUNTED_PT
+        group = truth.group[true.event[index]]
+        self._fill("jet_every_groups", method, radius, group[counted], response[counted], weight=weight[counted])
 
     def _found_and_fake(self, method: str, radius: float, jets: Jets, true: Jets) -> None:
         wanted, found = matching.partnered(true, jets)
         claimed, real = matching.partnered(jets, true)
         fakes = claimed[~real]
-        for region, forward in (("central", False), ("forward", True)):
-            here = (np.abs(true.eta[wanted]) >= self._events.tracker_eta[true.event[wanted]]) == forward
-            self._fill("jet_found", method, radius, region, found[here], weight=self._weight[true.event[wanted[here]]])
-            here = (np.abs(jets.eta[fakes]) >= self._events.tracker_eta[jets.event[fakes]]) == forward
-            self._fill(
-                "jet_fakes", method, radius, region, self._per_event(jets.event[fakes[here]]), weight=self._weight
-            )
+        for region, inside in regions.masks(true.eta[wanted]).items():
+            weight = self._weight[true.event[wanted[inside]]]
+            self._fill("jet_found", method, radius, region, found[inside], weight=weight)
+        for region, inside in regions.masks(jets.eta[fakes]).items():
+            counts = self._per_event(jets.event[fakes[inside]])
+            self._fill("jet_fakes", method, radius, region, counts, weight=self._weight)
 
     @cached_property
     def _origins(self) -> dict[str, Array]:

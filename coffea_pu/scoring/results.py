@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from coffea_pu.errors import UserError
-from coffea_pu.scoring import scores, sums, tables
+from coffea_pu.scoring import regions, scores, sums, tables
 from coffea_pu.scoring.archive import FORMAT_VERSION, HISTOGRAMS, read_output
 from coffea_pu.scoring.histograms import radius_label
 from coffea_pu.scoring.paired import MIN_ENTRIES, plain
@@ -17,6 +17,10 @@ FEW_DATASETS = 4
 """More are shown as their sum."""
 
 _RIVALS = ("puppi", "tuned puppi", "stored")
+_TWO_SPLITS = (
+    f"Some of these results count jets as forward beyond the tracker, and others in {regions.LABELS['forward']}. "
+    "Their sum has no efficiency and no fakes"
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -126,10 +130,17 @@ class Results:
             "track_labels": self.output["track_labels"],
             "devices": self.output["devices"],
             "corrections": self.output.get("corrections", {}),
-            "notes": self.output.get("notes", {}),
+            "notes": self.output.get("notes", {}) | self._notes(),
             "skipped": [],
             **self.about,
         }
+
+    def _notes(self) -> dict[str, int]:
+        """Why scores are left out, with the number of events that it concerns."""
+        notes = {}
+        if scores.split_in_two_ways(self.narrowed(None)):
+            notes[_TWO_SPLITS] = sum(cutflow["all"] for cutflow in self.output["cutflow"].values())
+        return notes
 
     def _section(self, dataset: str | None) -> dict[str, Any]:
         methods = self.scores(dataset)

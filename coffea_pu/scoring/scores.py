@@ -8,13 +8,16 @@ from typing import Any
 import hist
 import numpy as np
 
+from coffea_pu.physics.matching import COUNTED_PT
 from coffea_pu.physics.quantiles import LEVELS, binned_quantiles
 from coffea_pu.record.particles import Array
-from coffea_pu.scoring import paired
+from coffea_pu.scoring import paired, regions
 from coffea_pu.scoring.paired import MIN_ENTRIES, UNKNOWN, Resamples, Value, estimate
 
 MIN_MEDIAN_ENTRIES = 3
 PAIRED = ("met", "jet_pt", "jet_mass", "jet_every")
+COUNTED_JETS = slice(COUNTED_PT * 1j, None, sum)
+"""On the pT axis of `jet_every`."""
 _MIN_GROUPS = 10
 _GROUP_RESAMPLES = 200
 _LOST_RESPONSE = 0.01  # a median below it says that most jets were lost
@@ -192,6 +195,20 @@ def auc(histogram: hist.Hist) -> Value:
     return Value(area, math.sqrt(max(variance, 0)))
 
 
+def has_entries(hists: Mapping[str, Any], name: str) -> bool:
+    return name in hists and bool(hists[name].variances(flow=True).any())
+
+
+def split_at_tracker(hists: Mapping[str, Any]) -> bool:
+    """Whether any events' efficiency and fakes are split at the tracker's end, as in results up to 0.2.0."""
+    return has_entries(hists, regions.BY_TRACKER["jet_fakes"])
+
+
+def split_in_two_ways(hists: Mapping[str, Any]) -> bool:
+    """In a sum of such results and of newer ones, neither split covers all the events."""
+    return split_at_tracker(hists) and has_entries(hists, "jet_fakes")
+
+
 def of_method(
     hists: Mapping[str, Any],
     method: str,
@@ -226,12 +243,14 @@ def of_method(
             found[f"{name}_width"] = width if enough(filled[name], least) else UNKNOWN
     if "jet_count" in filled:
         found["jets_per_event"] = mean(filled["jet_count"])
-    for region in ("central", "forward") if "jet_found" in filled else ():
-        found[f"{region}_efficiency"] = mean(filled["jet_found"][{"region": region}])
-        found[f"{region}_fakes"] = mean(filled["jet_fakes"][{"region": region}])
-    for region, eta in (("central", slice(0, 2.5j, sum)), ("forward", slice(2.5j, None, sum))):
+    matched, fakes = regions.BY_TRACKER.values() if split_at_tracker(hists) else ("jet_found", "jet_fakes")
+    if matched in filled and not split_in_two_ways(hists):
+        for region in regions.LABELS:
+            found[f"{region}_efficiency"] = mean(filled[matched][{"region": region}])
+            found[f"{region}_fakes"] = mean(filled[fakes][{"region": region}])
+    for region, eta in regions.ETA_SLICES.items():
         if "jet_every" in filled:
-            bias, resolution = bias_and_resolution(filled["jet_every"][30j::sum, eta, :], least)
+            bias, resolution = bias_and_resolution(filled["jet_every"][COUNTED_JETS, eta, :], least)
             found[f"{region}_jets_bias"] = bias
             found[f"{region}_jets_resolution"] = resolution if bias.value > -0.9 and enough_events else UNKNOWN
     return {name: score for name, score in found.items() if math.isfinite(score.value)}

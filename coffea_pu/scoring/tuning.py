@@ -82,10 +82,10 @@ def fill(candidates: Mapping[str, Method], radii: list[float], events: Events, s
     if events.flat_truth is None:
         raise UserError(f"{source}: {events.why_no_truth or 'no generator particles, which tuning needs'}")
     # With nothing beyond the tracker the forward cuts do nothing, so such candidates share their histograms.
-    forward = (events.unlabelled & (abs(events.flat.eta) >= events.flat.spread(events.tracker_eta))).any()
+    beyond_tracker = (events.unlabelled & (abs(events.flat.eta) >= events.flat.spread(events.tracker_eta))).any()
     truth, filled, outputs = Truth(events, radii), dict[Any, Any](), {}
     for name, method in candidates.items():
-        key = replace(method, forward_cut_scale=1.0) if isinstance(method, Puppi) and not forward else name
+        key = replace(method, forward_cut_scale=1.0) if isinstance(method, Puppi) and not beyond_tracker else name
         if key not in filled:
             book = Book(events, events.weight, "", radii)
             book.method("", *apply(name, method, events, source), truth)

@@ -10,10 +10,17 @@ from coffea_pu.physics.jets import Clustering, Jets
 from coffea_pu.physics.met import missing, parallel_and_perpendicular
 from coffea_pu.record.particles import Array, Particles
 from coffea_pu.scoring.paired import Resamples, ratio
+from coffea_pu.scoring.regions import is_forward
 
-RADIUS, DELTA_R = 0.4, 0.3
-JET_PT, SCORED_PT, FAKE_PT, PARTNER_PT = 18.0, 25.0, 20.0, 10.0
-CENTRAL, FORWARD = 2.4, 2.6
+RADIUS = 0.4
+DELTA_R = 0.3
+"""Within which two jets match."""
+JET_PT = 18.0
+"""From which a reference jet enters the axis of the recoil."""
+SCORED_PT = 25.0
+FAKE_PT = 20.0
+PARTNER_PT = 10.0
+"""A jet above `FAKE_PT` is a fake unless it matches a reference jet above this."""
 
 
 class Reference(NamedTuple):
@@ -67,14 +74,16 @@ class Outcome:
         )
 
     def scores(self, events: Resamples, rescaled: bool = True) -> dict[str, Array]:
-        """With `rescaled`, the recoil is divided by its response along the jets, where those add up to over 25 GeV."""
+        """With `rescaled`, the recoil is divided by its response parallel to the jets, if they exceed 25 GeV in sum."""
         used = np.hypot(*self.jet_sum.T) > (SCORED_PT if rescaled else -1)
-        seen, expected, among = self.recoil[used], self.reference_recoil[used], events[used]
-        along = (among.total(parallel_and_perpendicular(u, self.jet_sum[used])[0]) for u in (seen, expected))
-        response = ratio(*along) if rescaled else np.ones(events.counts.shape[1])
+        seen, expected = self.recoil[used], self.reference_recoil[used]
+        among = events[used]
+        parallel = (among.total(parallel_and_perpendicular(u, self.jet_sum[used])[0]) for u in (seen, expected))
+        response = ratio(*parallel) if rescaled else np.ones(events.counts.shape[1])
         distance = np.hypot(*(ratio(seen[:, [k]], response).astype(np.float32) - expected[:, [k]] for k in (0, 1)))
         jets = events[np.repeat(np.arange(len(used)), self.n_jets)]
-        central, forward = self.abs_eta < CENTRAL, self.abs_eta > FORWARD
+        forward = is_forward(self.abs_eta)
+        central = ~forward
         return {
             "recoil": among.mean(distance),
             "recoil_response": response if among.enough else response * np.nan,
