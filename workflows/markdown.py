@@ -1,11 +1,9 @@
 """Tables for the docs."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
-from coffea_pu.record.particles import Array
-from coffea_pu.scoring import paired
-from coffea_pu.scoring.paired import estimate
+from coffea_pu.scoring.tables import Field, Scores, by_row, with_gain
+from coffea_pu.scoring.tuning import OBSERVABLES
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -13,21 +11,18 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def gain(ours: Mapping[str, float], rival: Mapping[str, float], observable: str) -> str:
-    """By how much a resolution is better. The error takes the two as independent, which overstates it."""
-    key = f"{observable}_resolution"
-    if key not in ours or key not in rival:
-        return "–"
-    ratio = ours[key] / rival[key]
-    error = ratio * math.hypot(*(row[f"{key}_error"] / row[key] for row in (ours, rival)))
-    return f"{100 * (1 - ratio):+.1f} ± {100 * error:.1f}%"
+def score_table(title: str, scores: Scores, fields: Iterable[Field]) -> str:
+    """One row for each name in `scores`."""
+    header, *rows = by_row(title, scores, fields)
+    return table(header, rows)
 
 
-def compared(ours: Array, rival: Array | None, digits: int, lower_is_better: bool) -> str:
-    """A score and, in brackets, its gain over the rival's or its difference from it."""
-    text = f"{ours[0]:.{digits}f}"
-    if rival is None:
-        return text
-    if lower_is_better:
-        return "{} ({:+.1f} ± {:.1f}%)".format(text, *(100 * part for part in paired.gain(ours, rival)))
-    return "{} ({:+.{digits}f} ± {:.{digits}f})".format(text, *estimate(ours - rival), digits=digits)
+def bias_field(observable: str) -> Field:
+    title = f"{OBSERVABLES[observable]} bias"
+    return Field(title, f"{observable}_bias", digits=1, percent=True, signed=True, with_error=False)
+
+
+def resolution_table(title: str, scores: Scores, rival: str) -> str:
+    """Each observable's resolution with its gain over the rival, and the biases of MET and jet pT."""
+    fields = [with_gain(name, f"{key}_resolution", rival, digits=4, gain_in=key) for key, name in OBSERVABLES.items()]
+    return score_table(title, scores, [*fields, bias_field("met"), bias_field("jet_pt")])

@@ -17,7 +17,8 @@ from coffea_pu.plots.contents import Drawing
 from coffea_pu.plots.page import drawing, page, png
 from coffea_pu.plots.style import text
 from coffea_pu.scoring.results import FEW_DATASETS, Results
-from coffea_pu.scoring.tables import html_table, overview, printable, text_table
+from coffea_pu.scoring.run_tables import overview
+from coffea_pu.scoring.tables import html_table, printable, text_table
 
 REPORT, PDF = "report.html", "report.pdf"
 _SIZE = (6.4, 5.4)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from coffea_pu.errors import UserError
-from coffea_pu.scoring import regions, scores, sums, tables
+from coffea_pu.scoring import regions, run_tables, scores, sums, tables
 from coffea_pu.scoring.archive import FORMAT_VERSION, HISTOGRAMS, read_output
 from coffea_pu.scoring.histograms import radius_label
 from coffea_pu.scoring.paired import MIN_ENTRIES, plain
@@ -159,18 +159,21 @@ class Results:
     def tables(self, dataset: str | None) -> Iterator[Rows]:
         """For each jet radius, the scores of a dataset or of their sum as rows of text, under a row of headings."""
         section = self.summary if dataset is None else self.summary["datasets"][dataset]
-        title, (first, *others) = dataset or f"All {len(self.datasets)} datasets", self.radii
-        corrections = self.summary["corrections"]
-        yield tables.rows(f"{title}, R = {first}", section["methods"], section["gains"], corrections)
-        for radius in others:
-            found = {name: of_method["other_radii"][radius] for name, of_method in section["methods"].items()}
-            yield tables.rows(f"{title}, R = {radius}", found, self._gains(dataset, radius), corrections)
+        name = dataset or f"All {len(self.datasets)} datasets"
+        at_tracker = scores.split_at_tracker(self.narrowed(dataset))
+        for radius in self.radii:
+            if radius == self.radii[0]:
+                found, gains = section["methods"], section["gains"]
+            else:
+                found = {method: of_method["other_radii"][radius] for method, of_method in section["methods"].items()}
+                gains = self._gains(dataset, radius)
+            yield run_tables.of_methods(f"{name}, R = {radius}", found, gains, self.summary["corrections"], at_tracker)
 
     def main_tables(self) -> list[Rows]:
         """Those of each dataset; or, of many, those of their sum and one with a row for each."""
         if len(self.datasets) <= FEW_DATASETS:
             return [rows for dataset in self.datasets for rows in self.tables(dataset)]
-        return [tables.overview(self.summary["datasets"], self.methods[0]), *self.tables(None)]
+        return [run_tables.overview(self.summary["datasets"], self.methods[0]), *self.tables(None)]
 
     def __repr__(self) -> str:
         return "\n\n".join(map(tables.text_table, self.main_tables()))

@@ -137,16 +137,6 @@ def gains(
     return {name: score for name, score in found.items() if math.isfinite(score.value)}
 
 
-def format_score(scores: Mapping[str, Any], name: str) -> str:
-    """A score with its error, to the precision that the error allows."""
-    if name not in scores:
-        return "–"
-    error = scores[f"{name}_error"]
-    digits = 0 if error >= 3 else 1 if error >= 0.3 else 2 if error >= 0.03 else 3 if error >= 0.001 or not error else 4
-    value = f"{scores[name]:{'+' if name.endswith(('bias', 'gain')) else ''}.{digits}f}"
-    return f"{value} ± {error:.{digits}f}" if error else value  # entries that all agree give no estimate of it
-
-
 def mean(histogram: hist.Hist) -> Value:
     """The mean of a count, or of a flag."""
     counts, size = histogram.values(), entries(histogram)

@@ -1,69 +1,81 @@
-"""Scores as tables, in text and in HTML."""
+"""The one builder of tables of scores, and their forms as text and as HTML."""
 
 import html
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from coffea_pu.scoring.scores import format_score
+from coffea_pu.scoring.paired import gain_key
 
 Rows = list[list[str]]
+"""The first holds the headings."""
 Scores = Mapping[str, Mapping[str, Any]]
-"""By method."""
+"""By method or sample: each score with `<key>_error` beside it, or a text that is shown as it is."""
 
-ROWS = {
-    "auc": "AUC on neutral particles",
-    "met_resolution": "MET resolution",
-    "met_bias": "MET bias",
-    "jet_pt_resolution": "Jet pT resolution",
-    "jet_pt_bias": "Jet pT bias",
-    "jet_mass_resolution": "Jet mass resolution",
-    "jet_mass_bias": "Jet mass bias",
-    "central_jets_bias": "Every jet in |η| < 2.5: pT bias",
-    "central_jets_resolution": "Every jet in |η| < 2.5: pT resolution",
-    "forward_jets_bias": "Every jet beyond: pT bias",
-    "forward_jets_resolution": "Every jet beyond: pT resolution",
-    "central_efficiency": "Central jets: efficiency",
-    "central_fakes": "Central jets: fakes per event",
-    "forward_efficiency": "Forward jets: efficiency",
-    "forward_fakes": "Forward jets: fakes per event",
-    "met_median": "Median MET [GeV]",
-    "jet_pt_median": "Median leading jet pT [GeV]",
-    "jet_msoftdrop_median": "Median soft-drop mass [GeV]",
-    "jet_tau21_median": "Median τ21",
-    "jets_per_event": "Jets above 20 GeV per event",
-}
-GAINS = {"met_gain": "MET", "jet_pt_gain": "Jet pT", "jet_mass_gain": "Jet mass", "jet_every_gain": "Every jet's pT"}
-_MAIN = ("met_resolution", "jet_pt_resolution", "met_median")
+MISSING = "–"
+_DIGITS_FROM_ERROR = {3: 0, 0.3: 1, 0.03: 2, 0.001: 3}
 
 
-def rows(title: str, scores: Scores, gains: Mapping[str, Scores], corrections: Scores) -> Rows:
-    """One column a method, under a row of headings. `gains` are by rival."""
-    scores = {method: found for method, found in scores.items() if found} or scores
-    shown = {name for found in scores.values() for name in found}
-    if not any("forward_efficiency" in found or found.get("forward_fakes") for found in scores.values()):
-        shown.discard("forward_fakes")  # no jet lies beyond the tracker, true or not
-    table = [[title, *scores]]
-    if corrections:
-        table.append(["Jets", *(", ".join(corrections.get(method, "–")) for method in scores)])
-    table += [
-        [row, *(format_score(found, name) for found in scores.values())] for name, row in ROWS.items() if name in shown
-    ]
-    for rival, over in gains.items():
-        for name, row in GAINS.items():
-            if any(name in found for found in over.values()):
-                cells = (format_score(over.get(method, {}), name) for method in scores)
-                table.append([f"{row}: gain in resolution over {rival}", *cells])
-    return table
+@dataclass(frozen=True)
+class Field:
+    """One score of a table, and how it is written.
+
+    Example:
+        >>> Field("Gain", "gain", percent=True, signed=True, digits=1).cell({"gain": 0.165, "gain_error": 0.049})
+        '+16.5 ± 4.9%'
+    """
+
+    title: str
+    key: str
+    _: KW_ONLY
+    digits: int | None = None
+    """By default, as many as the error allows."""
+    percent: bool = False
+    signed: bool = False
+    with_error: bool = True
+    bracket: Field | None = None
+    """What follows in brackets, where it is known."""
+
+    def cell(self, scores: Mapping[str, Any]) -> str:
+        if self.key not in scores:
+            return MISSING
+        if isinstance(scores[self.key], str):
+            return scores[self.key]
+        scale = 100 if self.percent else 1
+        error = scale * scores.get(f"{self.key}_error", 0.0)
+        digits = _digits(error) if self.digits is None else self.digits
+        text = f"{scale * scores[self.key]:{'+' if self.signed else ''}.{digits}f}"
+        if self.with_error and error:  # entries that all agree give no estimate of it
+            text += f" ± {error:.{digits}f}"
+        if self.percent:
+            text += "%"
+        if self.bracket is not None and self.bracket.key in scores:
+            text += f" ({self.bracket.cell(scores)})"
+        return text
 
 
-def overview(datasets: Mapping[str, Mapping[str, Any]], method: str) -> Rows:
-    """One row a dataset of the summary, with one method's main scores."""
-    found = {name: dataset["methods"][method] for name, dataset in datasets.items()}
-    shown = [name for name in _MAIN if any(name in scores for scores in found.values())]
-    return [[f"Dataset, with the scores of {method}", "Events", *(ROWS[name] for name in shown)]] + [
-        [dataset, str(datasets[dataset]["events"]), *(format_score(scores, name) for name in shown)]
-        for dataset, scores in found.items()
-    ]
+def _digits(error: float) -> int:
+    return next((digits for least, digits in _DIGITS_FROM_ERROR.items() if error >= least), 4 if error else 3)
+
+
+def gain_field(title: str, key: str) -> Field:
+    return Field(title, key, digits=1, percent=True, signed=True)
+
+
+def with_gain(title: str, key: str, rival: str, digits: int, gain_in: str | None = None) -> Field:
+    """A score and, in brackets, its gain over the rival. `gain_in` names that gain, if `key` does not."""
+    return Field(title, key, digits=digits, with_error=False, bracket=gain_field("", gain_key(gain_in or key, rival)))
+
+
+def by_column(title: str, scores: Scores, fields: Iterable[Field]) -> Rows:
+    """One column for each name in `scores`, and one row a field. A field that none has is left out."""
+    shown = (field for field in fields if any(field.key in found for found in scores.values()))
+    return [[title, *scores], *([field.title, *map(field.cell, scores.values())] for field in shown)]
+
+
+def by_row(title: str, scores: Scores, fields: Iterable[Field]) -> Rows:
+    """The same, with one row for each name."""
+    return [list(row) for row in zip(*by_column(title, scores, fields), strict=True)]
 
 
 def text_table(table: Rows) -> str:

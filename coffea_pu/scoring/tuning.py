@@ -11,9 +11,10 @@ from coffea_pu.errors import UserError
 from coffea_pu.methods.calling import Method, apply, met_tune
 from coffea_pu.methods.puppi import Puppi
 from coffea_pu.record.events import Events
+from coffea_pu.scoring import scores
 from coffea_pu.scoring.histograms import Book, Truth
-from coffea_pu.scoring.paired import plain
-from coffea_pu.scoring.scores import format_score, of_method
+from coffea_pu.scoring.paired import Value, plain
+from coffea_pu.scoring.tables import Field, by_row, text_table
 
 CONES = (0.14, 0.2, 0.3, 0.4)
 CENTRAL_CUT_SCALES = (0.5, 1.0, 1.4, 2.0, 3.0)
@@ -34,7 +35,9 @@ class Tuning:
     @classmethod
     def of(cls, candidates: Mapping[str, Any], histograms: Mapping[str, Mapping[str, Any]]) -> Tuning:
         """From the sum of `fill`'s outputs."""
-        return cls(candidates, {name: plain(of_method(hists, "")) for name, hists in histograms.items()}, histograms)
+        return cls(
+            candidates, {name: plain(scores.of_method(hists, "")) for name, hists in histograms.items()}, histograms
+        )
 
     @property
     def best_names(self) -> dict[str, str]:
@@ -55,13 +58,19 @@ class Tuning:
         """The same, as methods that are ready to call."""
         return {name: self.candidates[best] for name, best in self.best_names.items()}
 
+    def gain(self, observable: str, candidate: str, rival: str) -> Value:
+        """One candidate's gain in resolution over another, with its paired error."""
+        ours, theirs = (scores.pick(self.histograms[name][f"{observable}_groups"], "") for name in (candidate, rival))
+        return scores.gain(ours, theirs)
+
     def __repr__(self) -> str:
         first = next(iter(self.scores))
-        lines = [f"{'':<21}{first:>18}{'best':>18}   with"]
-        for name, best in self.best_names.items():
-            cells = (format_score(self.scores[each], f"{name}_resolution") for each in (first, best))
-            lines.append(f"{OBSERVABLES[name] + ' resolution':<21}{''.join(f'{cell:>18}' for cell in cells)}   {best}")
-        return "\n".join(lines)
+        rows = {}
+        for observable, best in self.best_names.items():
+            resolution = Field("", f"{observable}_resolution")
+            cells = {"first": resolution.cell(self.scores[first]), "best": resolution.cell(self.scores[best])}
+            rows[f"{OBSERVABLES[observable]} resolution"] = cells | {"with": best}
+        return text_table(by_row("", rows, [Field(first, "first"), Field("best", "best"), Field("with", "with")]))
 
 
 @dataclass(frozen=True)

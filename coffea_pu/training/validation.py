@@ -15,7 +15,7 @@ from coffea_pu.record.events import Events
 from coffea_pu.scoring import scores
 from coffea_pu.scoring.histograms import AXES
 from coffea_pu.scoring.paired import plain
-from coffea_pu.scoring.tables import text_table
+from coffea_pu.scoring.tables import Field, by_row, text_table
 from coffea_pu.scoring.validation import comparison
 from coffea_pu.scoring.validation.balance import Imbalance
 from coffea_pu.scoring.validation.comparison import Comparison
@@ -73,15 +73,25 @@ def outcome(training: Mapping[str, Any]) -> str:
     return f"The new network is not better: {training['not_better']}. The model file holds the starting weights."
 
 
+def _calibration_title(edges: Iterable[float]) -> str:
+    low, high = edges
+    return f"Mean weight / LV share, weights {low:g}–{high:g}"
+
+
+def _calibration_cells(of_method: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        _calibration_title(row["weights"]): f"{row['mean_weight']:.3f} / {row['lv_share']:.3f}"
+        for row in of_method["calibration"]
+    }
+
+
 def describe(training: Mapping[str, Any]) -> str:
     """A model's cutflow, objectives and validation."""
-    cutflow = [["Cut", "Events"], *([cut, str(count)] for cut, count in training["cutflow"].items())]
-    validation = training["validation"]
-    rows = comparison.table(f"Validation on {training['held_out_events']} held-out events", validation)
-    for edges in pairwise(_CALIBRATION_EDGES):
-        bins = ([row for row in found["calibration"] if row["weights"] == list(edges)] for found in validation.values())
-        cells = ("{mean_weight:.3f} / {lv_share:.3f}".format(**row[0]) if row else "–" for row in bins)
-        rows.append([f"Mean weight / LV share, weights {edges[0]:g}–{edges[1]:g}", *cells])
+    counts = {cut: {"events": count} for cut, count in training["cutflow"].items()}
+    cutflow = by_row("Cut", counts, [Field("Events", "events", digits=0)])
+    found = {name: of_method | _calibration_cells(of_method) for name, of_method in training["validation"].items()}
+    bins = [Field(title, title) for title in map(_calibration_title, pairwise(_CALIBRATION_EDGES))]
+    rows = comparison.table(f"Validation on {training['held_out_events']} held-out events", found, bins)
     lines = [text_table(cutflow), "", text_table(rows), "", *training["validation_notes"]]
     lines.append(f"The network learnt from: {', '.join(training['recipe']['objectives'])}.")
     lines += filter(None, [training["pileup"], training["started_from"] and outcome(training)])

@@ -13,6 +13,7 @@ from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring import paired
 from coffea_pu.scoring.paired import MIN_ENTRIES, Resamples, Value
+from coffea_pu.scoring.tables import gain_field
 from coffea_pu.scoring.validation.comparison import Comparison
 
 NETWORK, START = "network", "start"
@@ -28,7 +29,7 @@ _EMBEDDED = {
 
 
 def _said(what: str, gain: Value) -> str:
-    return f"{100 * gain.value:+.1f} ± {100 * gain.error:.1f}% in the {what}"
+    return f"{gain_field(what, what).cell(paired.plain({what: gain}))} in the {what}"
 
 
 def _shortfall(gains: dict[str, Value]) -> str | None:

@@ -22,8 +22,8 @@ from coffea_pu.physics import matching
 from coffea_pu.physics.met import missing
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array, is_lepton
-from coffea_pu.scoring.paired import Resamples, estimate
-from coffea_pu.scoring.tables import text_table
+from coffea_pu.scoring.paired import Resamples, estimate, plain
+from coffea_pu.scoring.tables import Field, Rows, by_row, text_table
 from workflows.calibration import samples
 from workflows.delphes.simulate import Delphes
 
@@ -43,17 +43,18 @@ def responses(files: list[Path], method: Method, calibration: Calibration) -> Ar
     return np.concatenate(rows)
 
 
-def closure(found: dict[str, Array]) -> Iterator[list[str]]:
-    """The median response minus 1 in each bin, in percent."""
-    yield ["|η|, true pT", *found]
+def closure(found: dict[str, Array]) -> Rows:
+    """The median response minus 1 in each bin."""
+    bins = {}
     for low_eta, high_eta in pairwise(ETA):
         for low, high in pairwise(PT):
-            cells = []
-            for pt, eta, response in (rows.T for rows in found.values()):
+            biases = {}
+            for sample, rows in found.items():
+                pt, eta, response = rows.T
                 inside = response[(pt >= low) & (pt < high) & (eta >= low_eta) & (eta < high_eta)]
-                bias = estimate(Resamples.of(np.ones(len(inside))).median(inside) - 1)
-                cells.append(f"{100 * bias.value:+.1f} ± {100 * bias.error:.1f}")
-            yield [f"{low_eta}–{high_eta}, {low}–{high}", *cells]
+                biases[sample] = estimate(Resamples.of(np.ones(len(inside))).median(inside) - 1)
+            bins[f"{low_eta}–{high_eta}, {low}–{high}"] = plain(biases)
+    return by_row("|η|, true pT", bins, (Field(name, name, digits=1, percent=True, signed=True) for name in found))
 
 
 def significances(files: list[Path], method: Method, calibration: Calibration) -> str:
@@ -117,7 +118,7 @@ def main(home: Path, output: Path, name: str, only: str | None) -> None:
         pu.calibrate(files(samples.DERIVE), path, method, radius=RADIUS, executor="in-process", overwrite=True)
         calibration = Calibration.load(path)
         found = {str(each): responses(files(each), method, calibration) for each in samples.TEST}
-        click.echo(f"Median response − 1, %\n{text_table(list(closure(found)))}")
+        click.echo(f"Median response − 1\n{text_table(closure(found))}")
         for each in samples.NO_MET:
             click.echo(f"Above the 95% quantile, {each}: {significances(files(each), method, calibration)}")
     if only != "closure":

@@ -10,8 +10,9 @@ import numpy as np
 import coffea_pu as pu
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring import tuning
-from coffea_pu.scoring.paired import Resamples
-from workflows.markdown import compared, table
+from coffea_pu.scoring.paired import Resamples, estimate, gain, gain_key, plain
+from coffea_pu.scoring.tables import Field, with_gain
+from workflows.markdown import score_table
 
 _MIN_PT, _MAX_ETA, _RADIUS = 250.0, 2.0, 0.8
 
@@ -58,8 +59,13 @@ def best_tuned(validation: Iterable[pu.Events]) -> dict[str, str]:
 
 def compare(test: Iterable[pu.Events], best: Mapping[str, str], model: Any) -> str:
     found = errors(test, {name: tuning.puppi_candidates()[name] for name in best.values()} | {"default": model})
-    rows = []
+    rows = {}
     for title, samples in _scores(found).items():
-        rival = samples[best[title]]
-        rows.append([title, compared(rival, None, 3, True), compared(samples["default"], rival, 3, True)])
-    return table([f"{len(found['default'])} boosted W bosons", "Best-tuned PUPPI", "Default"], rows)
+        rival, ours = samples[best[title]], samples["default"]
+        values = {"puppi": estimate(rival), "default": estimate(ours), gain_key("default", "puppi"): gain(ours, rival)}
+        rows[title] = plain(values)
+    fields = [
+        Field("Best-tuned PUPPI", "puppi", digits=3, with_error=False),
+        with_gain("Default", "default", "puppi", 3),
+    ]
+    return score_table(f"{len(found['default'])} boosted W bosons", rows, fields)

@@ -7,17 +7,16 @@ from typing import Any
 from coffea.processor import accumulate
 
 import coffea_pu as pu
-from coffea_pu.scoring import scores, tuning
-from coffea_pu.scoring.paired import plain
-from coffea_pu.scoring.scores import format_score
-from coffea_pu.scoring.tuning import OBSERVABLES, Tuning
+from coffea_pu.scoring import tuning
+from coffea_pu.scoring.paired import Stored, gain_key, plain
+from coffea_pu.scoring.run_tables import FIELDS, matching_fields
+from coffea_pu.scoring.tables import Field, gain_field
+from coffea_pu.scoring.tuning import Tuning
 from workflows.default_model.samples import Condition, Samples
-from workflows.markdown import table
+from workflows.markdown import bias_field, resolution_table, score_table
 
 CMS_TUNE, BEST, DEFAULT, EARLIER = "CMS tune", "best-tuned", "default", "earlier"
 _AS_IT_IS = ", also for MET"
-Found = dict[str, dict[str, float]]
-"""By method: its scores and, as `<observable>_gain_over_<method>`, its paired gains."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +50,9 @@ def best_tuned(samples: Samples, condition: Condition) -> dict[str, str]:
     return of_jets | {"met": of_met["met"]}
 
 
-def compare(samples: Samples, condition: Condition, best: Mapping[str, str], models: Mapping[str, Any]) -> Found:
+def compare(samples: Samples, condition: Condition, best: Mapping[str, str], models: Mapping[str, Any]) -> Stored:
     """On the test events: MET and, if there are `best` settings for them, jets."""
-    found: Found = {}
+    found: Stored = {}
     for for_met, observables in ((True, ["met"]), (False, ["jet_pt", "jet_mass"]))[: 1 + bool(best)]:
         puppis = _candidates(condition, for_met)
         tunes = [CMS_TUNE, *[CMS_TUNE + _AS_IT_IS] * for_met]
@@ -62,46 +61,31 @@ def compare(samples: Samples, condition: Condition, best: Mapping[str, str], mod
         for observable in observables:
             cms = min(tunes, key=lambda name: scan.scores[name][f"{observable}_resolution"])
             roles = {CMS_TUNE: cms, BEST: best.get(observable, cms)} | {name: name for name in models}
-            groups = {
-                role: scores.pick(scan.histograms[name][f"{observable}_groups"], "") for role, name in roles.items()
-            }
             for role, name in roles.items():
                 kept = (observable, "central", "forward") if observable == "jet_pt" else observable
-                gains = {f"{observable}_gain_over_{rival}": scores.gain(groups[role], groups[rival]) for rival in roles}
+                gains = {gain_key(observable, rival): scan.gain(observable, name, roles[rival]) for rival in roles}
                 found.setdefault(role, {}).update(plain(gains))
                 found[role] |= {key: value for key, value in scan.scores[name].items() if key.startswith(kept)}
     return found
 
 
-def _gain(found: Found, observable: str, rival: str) -> str:
-    key = f"{observable}_gain_over_{rival}"
-    return f"{100 * found[DEFAULT][key]:+.1f} ± {100 * found[DEFAULT][key + '_error']:.1f}%"
+def _of_default(found: Mapping[str, Stored]) -> Stored:
+    return {condition: by_method[DEFAULT] for condition, by_method in found.items()}
 
 
-def gains(found: Mapping[str, Found], rival: str, title: str) -> str:
-    rows = []
-    for name, of_condition in found.items():
-        ours = of_condition[DEFAULT]
-        cells = [f"{ours[f'{key}_resolution']:.4f} ({_gain(of_condition, key, rival)})" for key in OBSERVABLES]
-        rows.append([name, *cells, *(f"{100 * ours[f'{key}_bias']:+.1f}%" for key in ("met", "jet_pt"))])
-    return table([title, *OBSERVABLES.values(), "MET bias", "Jet pT bias"], rows)
+def gains(found: Mapping[str, Stored], rival: str, title: str) -> str:
+    return resolution_table(title, _of_default(found), rival)
 
 
-def altered(found: Mapping[str, Found]) -> str:
-    rows = (
-        [
-            name,
-            f"{of[DEFAULT]['met_resolution']:.3f}",
-            _gain(of, "met", CMS_TUNE),
-            f"{100 * of[DEFAULT]['met_bias']:+.1f}%",
-        ]
-        for name, of in found.items()
-    )
-    return table(["Delphes CMS, pileup 60", "MET resolution", "Gain over CMS's tune", "MET bias"], rows)
+def altered(found: Mapping[str, Stored]) -> str:
+    fields = [
+        Field("MET resolution", "met_resolution", digits=3, with_error=False),
+        gain_field("Gain over CMS's tune", gain_key("met", CMS_TUNE)),
+        bias_field("met"),
+    ]
+    return score_table("Delphes CMS, pileup 60", _of_default(found), fields)
 
 
-def jets_found(found: Found) -> str:
-    keys = [f"{region}_{score}" for region in ("central", "forward") for score in ("efficiency", "fakes")]
-    keys += ["forward_jets_bias"]
-    rows = ([name, *(format_score(found[name], key) for key in keys)] for name in (DEFAULT, CMS_TUNE))
-    return table(["Delphes CMS, pileup 60", *(key.replace("_", " ").capitalize() for key in keys)], rows)
+def jets_found(found: Stored) -> str:
+    shown = {name: found[name] for name in (DEFAULT, CMS_TUNE)}
+    return score_table("Delphes CMS, pileup 60", shown, [*matching_fields(), FIELDS["forward_jets_bias"]])

@@ -163,7 +163,7 @@ def main(output: Path, workers: int, quick: bool, bundle: bool) -> None:
     transfer = pu.run(
         by_pileup, output / "transfer", models | {"puppi_no_cuts": pu.Puppi(cuts=False), "puppi": pu.Puppi()}, **options
     )
-    scores = model_scores(pu.run(at_80, output / "models_compared", methods, **options))
+    compared = pu.run(at_80, output / "models_compared", methods, **options)
 
     display(study, shown)
     response = transfer.output["met_response_vs_vertices"]
@@ -172,8 +172,8 @@ def main(output: Path, workers: int, quick: bool, bundle: bool) -> None:
     sections = {
         "Particles in an event": tables.particles({pileup: study.sample("test", pileup) for pileup in SIZES}),
         "AUC, trained × tested": tables.transfer(transfer),
-        "Models at pileup 80": tables.models(scores),
-        "Gains in resolution": tables.gains(scores),
+        "Models at pileup 80": tables.models(model_scores(compared)),
+        "Gains in resolution": tables.gains(compared),
         "Chosen on the validation events": json.dumps(tuned) + "\n",
     }
     text = "\n".join(f"## {title}\n\n{content}" for title, content in sections.items())

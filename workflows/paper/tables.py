@@ -1,20 +1,26 @@
 """Our scores beside the published ones, which are in brackets."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import coffea_pu as pu
 from coffea_pu.record.labels import LV, PU
-from coffea_pu.scoring.scores import format_score
+from coffea_pu.scoring.paired import gain_key
+from coffea_pu.scoring.run_tables import FIELDS, keyed_by_rival
+from coffea_pu.scoring.tables import Field, Scores, gain_field
 from coffea_pu.scoring.tuning import OBSERVABLES
 from coffea_pu.training.masking import masked
 from coffea_pu.training.recipe import Recipe
-from workflows.markdown import gain, table
+from workflows.markdown import score_table, table
 from workflows.paper import published
 
-Scores = Mapping[str, Mapping[str, float]]
+_CMS_TUNE = "PUPPI, CMS tune"
+_NETWORKS = ("Paper", "Gated", "GraphSage")
+_SLIDES_KEYS = ("auc", *(f"{observable}_{score}" for observable in OBSERVABLES for score in ("bias", "resolution")))
 
 
 def particles(samples: Mapping[int, Path]) -> str:
@@ -34,37 +40,54 @@ def particles(samples: Mapping[int, Path]) -> str:
 
 def transfer(results: pu.Results) -> str:
     """The paper's table 2: AUC in percent, trained × tested."""
-    scores, rows = [results.scores(dataset) for dataset in results.datasets], []
+    scores = [results.scores(dataset) for dataset in results.datasets]
+    rows = {}
     for name, theirs in published.TABLE_2.items():
         training = "Supervised" if "supervised" in name else "Label-free"
         title = (
             "PUPPI without cuts" if name.startswith("puppi") else f"{training}, trained at {name.rpartition('_')[2]}"
         )
-        ours = (f"{100 * found[name]['auc']:.1f} ± {100 * found[name]['auc_error']:.1f}" for found in scores)
-        rows.append([title, *(f"{a} ({b})" for a, b in zip(ours, theirs, strict=True))])
-    return table(["Model", *(f"Tested at {pileup}" for pileup in published.PILEUPS)], rows)
+        row: dict[str, Any] = {}
+        for pileup, found, value in zip(published.PILEUPS, scores, theirs, strict=True):
+            row[f"{pileup}"] = 100 * found[name]["auc"]
+            row[f"{pileup}_error"] = 100 * found[name]["auc_error"]
+            row[f"{pileup}_published"] = str(value)
+        rows[title] = row
+    fields = (Field(f"Tested at {pileup}", str(pileup), digits=1) for pileup in published.PILEUPS)
+    return score_table("Model", rows, map(_with_published, fields))
+
+
+def _with_published(field: Field) -> Field:
+    return replace(field, bracket=Field("", f"{field.key}_published"))
+
+
+def _of_slides(method: str) -> dict[str, float]:
+    return dict(zip(_SLIDES_KEYS, published.SLIDES[method], strict=True)) if method in published.SLIDES else {}
 
 
 def models(scores: Scores) -> str:
     """The slides' table, with the paper's network and the other baselines added."""
-    keys = ["auc", *(f"{name}_{figure}" for name in OBSERVABLES for figure in ("bias", "resolution"))]
-    rows = []
-    for name, found in scores.items():
-        theirs = [f" ({value:.3f})" for value in published.SLIDES[name]] if name in published.SLIDES else [""] * 7
-        rows.append([name, *(format_score(found, key) + note for key, note in zip(keys, theirs, strict=True))])
-    titles = (f"{name} {figure}" for name in ("MET", "Jet pT", "Jet mass") for figure in ("bias", "resolution"))
-    return table(["Method", "AUC", *titles], rows)
+    rows = {
+        method: {**found, **{f"{key}_published": f"{value:.3f}" for key, value in _of_slides(method).items()}}
+        for method, found in scores.items()
+    }
+    return score_table("Method", rows, (_with_published(FIELDS[key]) for key in _SLIDES_KEYS))
 
 
-def gains(scores: Scores) -> str:
-    """Each network's gain in resolution over the two PUPPIs."""
-    rows, rivals = [], ("PUPPI, CMS tune", "PUPPI, best-tuned")
-    for name in (name for name in scores if name.startswith(("Paper", "Gated", "GraphSage"))):
-        cells = [gain(scores[name], scores[rival], observable) for rival in rivals for observable in OBSERVABLES]
-        if name in published.SLIDES:
-            for place in range(3):
-                ours, puppi = (published.SLIDES[method][2 + 2 * place] for method in (name, rivals[0]))
-                cells[place] += f" ({1 - ours / puppi:+.0%})"
-        rows.append([name, *cells])
-    titles = (f"{name} over {rival}" for rival in ("CMS tune", "best-tuned") for name in ("MET", "Jet pT", "Mass"))
-    return table(["Network", *titles], rows)
+def gains(results: pu.Results) -> str:
+    """Each network's gain in resolution over the two PUPPIs: for MET on Z(νν), and for jets on H(bb)."""
+    rows: dict[str, dict[str, Any]] = {name: {} for name in results.methods if name.startswith(_NETWORKS)}
+    fields = []
+    for rival_title in ("CMS tune", "best-tuned"):
+        for observable, title in OBSERVABLES.items():
+            rival = _CMS_TUNE if rival_title == "CMS tune" else f"tuned for {observable}"
+            key, resolution = gain_key(observable, rival), f"{observable}_resolution"
+            fields.append(_with_published(gain_field(f"{title} over {rival_title}", key)))
+            over_rival = results.gains(rival, "Z(νν)" if observable == "met" else "H(bb)")
+            for name, row in rows.items():
+                found = keyed_by_rival(over_rival[name], rival)
+                row |= {each: found[each] for each in (key, f"{key}_error") if each in found}
+                if rival == _CMS_TUNE and name in published.SLIDES:
+                    theirs = 1 - _of_slides(name)[resolution] / _of_slides(rival)[resolution]
+                    row[f"{key}_published"] = f"{theirs:+.0%}"
+    return score_table("Network", rows, fields)

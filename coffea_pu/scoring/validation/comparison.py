@@ -1,42 +1,35 @@
 """Methods compared on one sample: its scores, as they are stored and printed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import NamedTuple
 
 from coffea_pu.physics.balanced import HARD_Z
 from coffea_pu.scoring import paired
 from coffea_pu.scoring.paired import Resamples, Samples, Stored
-from coffea_pu.scoring.tables import Rows
+from coffea_pu.scoring.tables import Field, Rows, Scores, by_column, gain_field
 from coffea_pu.scoring.validation.balance import TAIL, Imbalance
 from coffea_pu.scoring.validation.embedding import Embedding
 
-
-class Score(NamedTuple):
-    title: str
-    digits: int
-    compared: bool = False
-    """Whether lower is better, whatever a method's scale and however much pileup it keeps. Only then has it a gain."""
-
-
-SCORES = {
-    "track_auc": Score("AUC on masked tracks", 3),
-    "z_recoil_response": Score(f"Z above {HARD_Z:g} GeV: recoil response", 3),
-    "z_recoil_parallel": Score(f"Z above {HARD_Z:g} GeV: parallel resolution [GeV]", 1, True),
-    "z_recoil_perpendicular": Score(f"Z above {HARD_Z:g} GeV: perpendicular resolution [GeV]", 1, True),
-    "dijet_asymmetry": Score("Dijets: pT asymmetry", 3),
-    "met_width": Score("Z and dijets: MET width, at the method's scale [GeV]", 1),
-    "met_tail": Score(f"Z and dijets: share with MET above {TAIL:g} GeV", 3),
-    "embedded_recoil": Score("Embedding: recoil error [GeV]", 1, True),
-    "embedded_recoil_response": Score("Embedding: recoil response", 3),
-    "embedded_jet_pt": Score("Embedding: jet pT resolution", 3, True),
-    "embedded_jet_mass": Score("Embedding: jet mass resolution", 3, True),
-    "embedded_jet_response": Score("Embedding: jet pT response", 3),
-    "embedded_forward": Score("Embedding: forward jets found", 2),
-    "embedded_fakes": Score("Embedding: fakes per event", 3),
-}
+FIELDS = (
+    Field("AUC on masked tracks", "track_auc", digits=3),
+    Field(f"Z above {HARD_Z:g} GeV: recoil response", "z_recoil_response", digits=3),
+    Field(f"Z above {HARD_Z:g} GeV: parallel resolution [GeV]", "z_recoil_parallel", digits=1),
+    Field(f"Z above {HARD_Z:g} GeV: perpendicular resolution [GeV]", "z_recoil_perpendicular", digits=1),
+    Field("Dijets: pT asymmetry", "dijet_asymmetry", digits=3),
+    Field("Z and dijets: MET width, at the method's scale [GeV]", "met_width", digits=1),
+    Field(f"Z and dijets: share with MET above {TAIL:g} GeV", "met_tail", digits=3),
+    Field("Embedding: recoil error [GeV]", "embedded_recoil", digits=1),
+    Field("Embedding: recoil response", "embedded_recoil_response", digits=3),
+    Field("Embedding: jet pT resolution", "embedded_jet_pt", digits=3),
+    Field("Embedding: jet mass resolution", "embedded_jet_mass", digits=3),
+    Field("Embedding: jet pT response", "embedded_jet_response", digits=3),
+    Field("Embedding: forward jets found", "embedded_forward", digits=2),
+    Field("Embedding: fakes per event", "embedded_fakes", digits=3),
+)
+COMPARED = ("z_recoil_parallel", "z_recoil_perpendicular", "embedded_recoil", "embedded_jet_pt", "embedded_jet_mass")
+"""The scores that have a gain: lower is better, whatever a method's scale and however much pileup it keeps."""
 
 
 @dataclass(frozen=True)
@@ -72,31 +65,29 @@ class Comparison:
 
 def stored(samples: Samples, pairs: Sequence[tuple[str, str]]) -> Stored:
     """With the gain of the first of each pair of methods over the second."""
-    return paired.stored(samples, pairs, [key for key, score in SCORES.items() if score.compared])
+    return paired.stored(samples, pairs, COMPARED)
 
 
-def table(title: str, scores: Stored) -> Rows:
-    """One column a method. A row that no method has is left out."""
-
-    def cells(key: str, form: str, factor: float = 1.0) -> list[str]:
-        pairs = ((found.get(key), found.get(f"{key}_error", 0.0)) for found in scores.values())
-        return ["–" if value is None else form.format(factor * value, factor * error) for value, error in pairs]
-
-    rows = [[title, *scores]]
-    for key, (name, digits, _) in SCORES.items():
-        rows.append([name, *cells(key, f"{{:.{digits}f}} ± {{:.{digits}f}}")])
-        rows += [[f"  gain over {r}", *cells(f"{key}_gain_over_{r}", "{:+.1f} ± {:.1f}%", 100)] for r in scores]
-    return [row for row in rows if set(row[1:]) != {"–"}]
+def table(title: str, scores: Scores, further: Iterable[Field] = ()) -> Rows:
+    """One column a method, with each score's gains under it."""
+    fields = []
+    for field in FIELDS:
+        fields.append(field)
+        fields += [gain_field(f"  gain over {rival}", paired.gain_key(field.key, rival)) for rival in scores]
+    return by_column(title, scores, [*fields, *further])
 
 
 def left_out(scores: Stored, counts: Mapping[str, int]) -> str:
     """What the scores rest on, and which of them the events cannot support."""
     text = "Events behind these scores: " + ", ".join(f"{count} {name}" for name, count in counts.items()) + "."
-    possible = [key for key in SCORES if key != "track_auc" and ("embedded" in counts or "embedded" not in key)]
+    possible = [field for field in FIELDS if field.key != "track_auc"]
+    possible = [field for field in possible if "embedded" in counts or not field.key.startswith("embedded")]
+    given = {key for found in scores.values() for key in found}
     lacking = []
-    for part, keys in groupby(possible, lambda key: SCORES[key].title.partition(":")[0]):
-        found = {SCORES[key].title.partition(" [")[0]: any(key in of for of in scores.values()) for key in keys}
-        lacking += [title for title, there in found.items() if not there] if any(found.values()) else [part]
+    for part, grouped in groupby(possible, lambda field: field.title.partition(":")[0]):
+        fields = list(grouped)
+        titles = [field.title.partition(" [")[0] for field in fields if field.key not in given]
+        lacking += [part] if len(titles) == len(fields) else titles
     if lacking:
         text += f" Left out, for having under {paired.MIN_ENTRIES} events or jets: {'; '.join(lacking)}."
     return text
