@@ -34,6 +34,21 @@ class Curve(NamedTuple):
     errors: Array
 
 
+def looks(names: Sequence[str]) -> list[Look]:
+    """Each method's label, colour, dashes and marker, which are the same in every figure."""
+    colour = colours(names)
+    return [
+        {
+            "label": text(name),
+            "color": colour[name],
+            "linestyle": _DASHES[number % len(_DASHES)],
+            "linewidth": 1.8,
+            "marker": _MARKERS[number % len(_MARKERS)],
+        }
+        for number, name in enumerate(names)
+    ]
+
+
 def parts(
     histogram: hist.Hist,
     reference: hist.Hist | None,
@@ -41,16 +56,17 @@ def parts(
     dataset: str | None,
     radius: float | None = None,
 ) -> Iterator[tuple[str, hist.Hist, Look]]:
-    """Each method's name, histogram and look, which is the same in every figure. The references come last, thinner."""
+    """Each method's name, histogram and look. The references come last, thinner."""
     sources = [histogram] + ([] if reference is None else [reference])
-    names = [(source, name) for source in sources for name in source.axes["method"]]
-    colour = colours([name for _, name in names])
-    for number, (source, name) in enumerate(names):
+    named = [(source, name) for source in sources for name in source.axes["method"]]
+    for (source, name), look in zip(named, looks([name for _, name in named]), strict=True):
         part = scores.pick(source, name, dataset, None if radius is None else radius_label(radius))
         if part is not None and part.values().any() and (source is reference or methods is None or name in methods):
-            look: Look = {"label": text(name), "color": colour[name], "linestyle": _DASHES[number % len(_DASHES)]}
-            look |= {"linewidth": 1.2 if source is reference else 1.8, "marker": _MARKERS[number % len(_MARKERS)]}
-            yield name, part, look | ({"linestyle": "-", "linewidth": 1.0, "zorder": 0.9} if name == "truth" else {})
+            if source is reference:
+                look["linewidth"] = 1.2
+            if name == "truth":
+                look |= {"linestyle": "-", "linewidth": 1.0, "zorder": 0.9}
+            yield name, part, look
 
 
 def lines(*selection: Any) -> Iterator[tuple[hist.Hist, Look]]:
@@ -69,21 +85,33 @@ def steps(ax: Axes, curves: Sequence[Curve]) -> list[Any]:
     return [ax.stairs(curve.values, curve.edges, baseline=None, **_without_marker(curve.look)) for curve in curves]
 
 
-def side_by_side(edges: Array, number: int, count: int, logarithmic: bool) -> Array:
-    """Where one of `count` curves has its point in each bin."""
-    low, high, place = edges[:-1], edges[1:], 0.25 + 0.5 * (number + 0.5) / count
+def _inside_bins(edges: Array, place: float, logarithmic: bool) -> Array:
+    """The point that lies this share of the way through each bin."""
+    low, high = edges[:-1], edges[1:]
     return low * (high / low) ** place if logarithmic else low + (high - low) * place
 
 
-def points(ax: Axes, curves: Sequence[Curve], logarithmic: bool, bars: bool = True) -> list[Any]:
-    """With `bars`, a line across each bin."""
+def points(
+    ax: Axes, curves: Sequence[Curve], logarithmic: bool = False, bars: bool = True, centred: bool = False
+) -> list[Any]:
+    """The curves' markers sit side by side in a bin or, if `centred`, in its middle. `bars` span each bin."""
     artists = []
     for number, (_, look, edges, values, errors) in enumerate(curves):
-        x, shown = side_by_side(edges, number, len(curves), logarithmic), np.isfinite(values)
-        across = np.array([x - edges[:-1], edges[1:] - x])[:, shown] if bars else None
-        look = look | {"linestyle": "none", "linewidth": 1.0, "markersize": 4.5 if bars else 3}
-        artists.append(ax.errorbar(x[shown], values[shown], errors[..., shown], across, **look))
+        x = _inside_bins(edges, 0.5 if centred else 0.25 + 0.5 * (number + 0.5) / len(curves), logarithmic)
+        shown = np.isfinite(values)
+        x_errors = np.array([x - edges[:-1], edges[1:] - x])[:, shown] if bars else None
+        look = {"markersize": 4.5 if bars else 3} | look | {"linestyle": "none", "linewidth": 1.0}
+        artists.append(ax.errorbar(x[shown], values[shown], errors[..., shown], x_errors, **look))
     return artists
+
+
+def fit_x_range(ax: Axes, curves: Sequence[Curve], logarithmic: bool = False) -> None:
+    """Show the bins from the first to the last that has a value."""
+    shown = np.flatnonzero(np.any([np.isfinite(curve.values) for curve in curves], axis=0))
+    if len(shown):
+        ax.set_xlim(curves[0].edges[shown[0]], curves[0].edges[shown[-1] + 1])
+        if logarithmic:
+            log_x(ax)
 
 
 def ratios(ax: Axes, panel: Axes | None, curves: Sequence[Curve]) -> None:
@@ -95,18 +123,26 @@ def ratios(ax: Axes, panel: Axes | None, curves: Sequence[Curve]) -> None:
     scale = 1 / np.where(base.values > _KNOWN * np.atleast_2d(base.errors)[0], base.values, np.nan)
     band = np.nan_to_num(np.atleast_2d(base.errors) * scale)
     panel.stairs(1 + band[-1], base.edges, baseline=1 - band[0], fill=True, color=base.look["color"], alpha=0.15)
-    panel.axhline(1, color=base.look["color"], linewidth=0.8)
     others = [
         each._replace(values=each.values * scale, errors=each.errors * scale) for each in curves if each is not base
     ]
-    points(panel, others, ax.get_xscale() == "log", bars=False)
-    found = np.concatenate([[1.0], *(each.values[np.isfinite(each.values)] for each in others)])
+    ratio_panel(ax, panel, others, f"/ {text(base.name[:12])}", base.look["color"])
+
+
+def ratio_panel(
+    ax: Axes, panel: Axes, curves: Sequence[Curve], label: str, colour: str = "grey", centred: bool = False
+) -> None:
+    """Draw curves that are ratios about a line at 1. The panel takes over the x axis of `ax`."""
+    logarithmic = ax.get_xscale() == "log"
+    panel.axhline(1, color=colour, linewidth=0.8)
+    points(panel, curves, logarithmic, bars=False, centred=centred)
+    found = np.concatenate([[1.0], *(each.values[np.isfinite(each.values)] for each in curves)])
     margin = 0.15 * np.ptp(found.clip(*_RATIO_LIMITS)) + 0.02
     panel.set_ylim(np.clip([found.min() - margin, found.max() + margin], *_RATIO_LIMITS))
     panel.yaxis.set_major_locator(MaxNLocator(4, prune="upper"))
     panel.set(xlim=ax.get_xlim(), xlabel=ax.get_xlabel())
-    panel.set_ylabel(f"/ {text(base.name[:12])}", loc="center")
-    if ax.get_xscale() == "log":
+    panel.set_ylabel(label, loc="center")
+    if logarithmic:
         log_x(panel)
     ax.set_xlabel("")
     ax.tick_params(labelbottom=False)

@@ -8,14 +8,14 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from coffea_pu.physics.quantiles import LEVELS
-from coffea_pu.plots.curves import LOGARITHMIC, Curve, Look, finish, log_x, parts, points, ratios, side_by_side
+from coffea_pu.plots.curves import LOGARITHMIC, Curve, Look, finish, fit_x_range, parts, points, ratios
 from coffea_pu.plots.style import axes, style
-from coffea_pu.record.particles import Array
 from coffea_pu.scoring import scores
 from coffea_pu.scoring.paired import UNKNOWN, Value
 from coffea_pu.scoring.regions import ETA_SLICES
 
 _WIDEST = 3.0
+_OFF_SCALE = 9.0  # the length of a bar whose end lies beyond the histogram's axis
 _Score = Callable[[hist.Hist], Sequence[float]]
 
 
@@ -30,10 +30,7 @@ def _trend(
         values[[not scores.enough(each) for each in bins]] = np.nan
         curves.append(Curve(name, look, variable.edges, values, errors[0] if len(errors) == 1 else np.array(errors)))
     artists = points(ax, curves, logarithmic)
-    if len(shown := np.flatnonzero(np.any([np.isfinite(curve.values) for curve in curves], axis=0))):
-        ax.set_xlim(variable.edges[shown[0]], variable.edges[shown[-1] + 1])
-        if logarithmic:
-            log_x(ax)
+    fit_x_range(ax, curves, logarithmic)
     return curves, artists
 
 
@@ -146,14 +143,10 @@ def efficiency(
     return artists
 
 
-def every_jet_points(histogram: hist.Hist, against: str) -> Array:
-    """Rows of (low edge, high edge, the 16, 50 and 84% quantiles), for one method's bins that have enough entries."""
-    table = histogram[:, ::sum, :] if against == "pt" else histogram[30j::sum, :, :]
-    edges, rows = table.axes[0].edges, []
-    for number in range(len(edges) - 1):
-        if scores.enough(part := table[number, :]):
-            rows.append([edges[number], edges[number + 1], *scores.quantiles(part, LEVELS)])
-    return np.reshape(rows, (-1, 5))
+def _median_and_interval(response: hist.Hist) -> tuple[float, float, float]:
+    """The median, and how far the central 68% reach down and up."""
+    low, median, high = scores.quantiles(response, LEVELS)
+    return median, median - low, np.nan_to_num(high - median, nan=_OFF_SCALE)
 
 
 @style()
@@ -179,17 +172,12 @@ def every_jet(
     Example:
         >>> artists = pu.plots.every_jet(output["jet_every"], against="eta")
     """
-    ax, artists = axes(ax), []
-    curves = list(parts(histogram, None, methods, dataset, radius))
-    for number, (_, part, look) in enumerate(curves):
-        left, right, low, median, high = every_jet_points(part, against).T
-        [x] = side_by_side(np.array([left, right]), number, len(curves), against == "pt")
-        look |= {"linestyle": "none", "markersize": 4.5}
-        artists.append(ax.errorbar(x, median, [median - low, np.nan_to_num(high - median, nan=9)], **look))
+    ax = axes(ax)
+    histogram = histogram[{"eta": sum} if against == "pt" else {"pt": scores.COUNTED_JETS}]
+    found = parts(histogram, None, methods, dataset, radius)
+    _, artists = _trend(ax, found, histogram.axes[against], _median_and_interval)
     ax.axhline(1, color="grey", linewidth=0.8, linestyle=":")
     ax.set_ylim(0, min(max(ax.get_ylim()[1], 1.2), 3))
-    if against == "pt" and any(np.size(each.lines[0].get_xdata()) for each in artists):
-        log_x(ax)
     label = histogram.axes[against].label + ("" if against == "pt" else ", above 30 GeV")
     finish(ax, label, "Response: median and 68%", 0.35)
     return artists

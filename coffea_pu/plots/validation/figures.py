@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import cycle, pairwise
+from itertools import pairwise
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from coffea_pu.physics.balanced import HARD_Z
-from coffea_pu.plots.style import colours, text
+from coffea_pu.plots import curves
+from coffea_pu.plots.curves import Curve
+from coffea_pu.plots.style import text
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring import paired
 from coffea_pu.scoring.paired import Resamples, estimate
@@ -60,6 +62,7 @@ class Plot:
     edges: Array
     points: Callable[[Comparison], Points]
     log: bool = False
+    """For a tail: the scale is logarithmic, and each point belongs to the middle of its bin."""
 
 
 def _binned(measure: Callable[..., Mapping[str, Array]], score: str, axis: Axis, sample: Comparison) -> Points:
@@ -98,31 +101,32 @@ def plots() -> Iterator[Plot]:
 
 
 def draw(figure: Figure, plot: Plot, title: str, points: Points, simulated: Points | None) -> None:
-    """Each method's markers sit side by side in a bin. The simulation's are open."""
-    axes = figure.subplots(
-        1 + bool(simulated), 1, sharex=True, squeeze=False, height_ratios=[3, 1][: 1 + bool(simulated)]
-    )[:, 0]
-    widths, filled = np.diff(plot.edges), np.flatnonzero(np.isfinite([*points.values()])[:, 0].any(0))
-    looks = zip(colours(list(points)).items(), cycle("osD^vP*X"))
-    for place, ((method, colour), marker) in enumerate(looks):
-        x = plot.edges[:-1] + widths * (0.5 if plot.log else 0.25 + 0.5 * (place + 0.5) / len(points))
-        look = {"color": colour, "marker": marker, "markersize": 5, "linestyle": "-" if plot.log else "none"}
-        axes[0].errorbar(x, *points[method], label=text(method), **look)
-        if simulated and method in simulated:
-            (ours, error), (theirs, their_error) = points[method], simulated[method]
-            axes[0].errorbar(x, theirs, their_error, markerfacecolor="white", **look | {"linestyle": "none"})
-            over = paired.ratio(ours, theirs)
-            axes[1].errorbar(x, over, paired.ratio(np.hypot(error, over * their_error), theirs), **look)
-    if simulated:
-        axes[0].plot([], [], "o", color="grey", markerfacecolor="white", label="simulation")
-        axes[1].axhline(1, color="grey", linewidth=0.8)
-        axes[1].set_ylabel("Data / sim.", loc="center")
-    for edge in () if plot.log else plot.edges:
-        axes[0].axvline(edge, color="0.9", linewidth=0.8, zorder=0)
-    axes[0].set(ylabel=plot.y_label, yscale="log" if plot.log else "linear")
-    low, high = axes[0].transScale.transform([(1, y) for y in axes[0].get_ylim()])[:, 1]
-    top = high + (high - low) * 0.12 * (1 + len(points) // 2)  # room for the legend
-    axes[0].set_ylim(top=10**top if plot.log else top)
-    axes[0].legend(loc="upper right", ncols=2)
-    axes[0].set_title(text(title), loc="left", y=1.0)
-    axes[-1].set(xlabel=plot.x_label, xlim=(plot.edges[filled[0]], plot.edges[filled[-1] + 1]))
+    """With `simulated`, as open markers, a panel gives each method's data over its simulation."""
+    ax, panel = figure.subplots(2, height_ratios=(3, 1)) if simulated else (figure.add_subplot(), None)
+    looks = curves.looks(list(points))
+    measured = [Curve(name, look, plot.edges, *points[name]) for name, look in zip(points, looks, strict=True)]
+    curves.points(ax, measured, centred=plot.log)
+    curves.fit_x_range(ax, measured)
+    expected = [_simulated(curve, simulated) for curve in measured] if simulated else []
+    if expected:
+        curves.points(ax, expected, bars=False, centred=plot.log)
+        ax.plot([], [], "o", color="grey", markerfacecolor="white", label="simulation")
+    ax.set_yscale("log" if plot.log else "linear")
+    ax.set_title(text(title), loc="left", y=1.0)
+    curves.finish(ax, plot.x_label, plot.y_label, headroom=0.4, zero=False)
+    if panel is not None:
+        curves.ratio_panel(ax, panel, list(map(_over, measured, expected)), "Data / sim.", centred=plot.log)
+
+
+def _simulated(measured: Curve, simulated: Points) -> Curve:
+    """The same method's curve in the simulation; empty if it has none there."""
+    values, errors = simulated.get(measured.name, np.full((2, len(measured.values)), np.nan))
+    look = measured.look | {"label": None, "markerfacecolor": "white", "markersize": 4.5}
+    return measured._replace(look=look, values=values, errors=errors)
+
+
+def _over(measured: Curve, expected: Curve) -> Curve:
+    """The two samples share no event, so their errors are independent."""
+    values = paired.ratio(measured.values, expected.values)
+    errors = paired.ratio(np.hypot(measured.errors, values * expected.errors), expected.values)
+    return measured._replace(values=values, errors=errors)
