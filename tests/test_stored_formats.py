@@ -10,7 +10,7 @@ import zipfile
 import numpy as np
 import pytest
 from coffea.processor import accumulate
-from samples import DATA, flat
+from samples import DATA, flat, make_events
 
 import coffea_pu as pu
 from coffea_pu.formats import nanoaod
@@ -32,7 +32,7 @@ def test_a_stored_model_gives_its_stored_weights_on_a_stored_sample(version, sam
         np.testing.assert_allclose(flat(pu.GNN(folder / f"{name}.safetensors")(events)), stored[name], atol=1e-4)
 
 
-@pytest.mark.parametrize("folder", [path.parent for path in DATA.glob("v*/results")], ids=lambda path: path.name)
+@pytest.mark.parametrize("folder", [path.parent for path in DATA.glob("*/results")], ids=lambda path: path.name)
 def test_stored_results_give_their_stored_scores_and_can_be_drawn(folder, tmp_path):
     stored = json.loads((folder / "results/summary.json").read_text())
     summary = pu.Results.load(folder / "results").summary
@@ -40,6 +40,28 @@ def test_stored_results_give_their_stored_scores_and_can_be_drawn(folder, tmp_pa
     for name, scores in stored["methods"].items():
         assert summary["methods"][name] == pytest.approx(scores, rel=1e-4)
     assert "MET resolution" in pu.plot(shutil.copytree(folder / "results", tmp_path / "copy")).read_text("utf-8")
+
+
+def test_results_of_0_2_0_give_their_stored_scores_gains_and_errors_to_the_last_digit():
+    stored = json.loads((DATA / "0.2.0/results/summary.json").read_text())
+    summary = pu.Results.load(DATA / "0.2.0/results").summary
+    assert len(stored["gains"]["puppi"]["chs"]) == 8
+    for part in ("methods", "gains", "reference", "datasets", "notes"):
+        assert summary[part] == stored[part]
+
+
+def test_results_that_split_jets_at_the_tracker_say_so_and_never_add_to_those_split_at_a_fixed_eta():
+    stored = pu.Results.load(DATA / "0.2.0/results")  # their tracker ends at 3
+    assert "Jets beyond the tracker: efficiency" in str(stored)
+    assert "Forward jets" not in str(stored)
+    job = pu.PileupProcessor({"puppi": pu.Puppi()})
+    fresh = pu.Results(job.fill(make_events("znunu", 100, 20), "fresh"))
+    total = pu.Results(accumulate([fresh.output, stored.output]))
+    assert total.scores("fresh")["puppi"] == fresh.scores()["puppi"]
+    assert total.scores(stored.datasets[0])["puppi"] == stored.scores()["puppi"]
+    assert "Forward jets: efficiency" in str(list(total.tables("fresh")))
+    assert not {"central_fakes", "forward_efficiency"} & total.scores()["puppi"].keys()
+    assert any("Their sum has no efficiency" in note for note in total.summary["notes"])
 
 
 def test_results_that_hold_a_pickle_are_refused_without_running_it(tmp_path):
