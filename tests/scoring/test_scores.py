@@ -67,10 +67,13 @@ def test_the_processors_scores_equal_those_computed_from_the_public_arrays():
     assert found["auc"] == pytest.approx(mannwhitneyu(hard, soft).statistic / len(hard) / len(soft), abs=1e-3)
 
 
-def test_lost_jets_and_fakes_are_counted_by_region():
+@pytest.mark.parametrize("tracker_eta", [2.5, 3, 4])
+def test_lost_jets_and_fakes_are_counted_by_region_wherever_the_tracker_ends(tracker_eta):
     truth = by_hand([(50, 0, 0, 2), (50, 0, 2, 2), (50, 3.5, 0, 2), (15, -1, -2, 2)]).particles
     kept = [(12, 0.1, 0.1, 2), (9, 0, 2, 2), (50, 3.5, 0, 2), (40, -1, -2, 2), (40, -4, 1, 2), (40, 4, -2, 2)]
-    found = pu.Results(pu.PileupProcessor({"m": pu.CHS()}).fill(by_hand(kept, truth=truth))).scores()["m"]
+    found = pu.Results(
+        pu.PileupProcessor({"m": pu.CHS()}).fill(by_hand(kept, truth=truth, tracker_eta=tracker_eta))
+    ).scores()["m"]
     assert [found[f"{region}_{name}"] for name in ("efficiency", "fakes") for region in ("central", "forward")] == [
         0.5,
         1,
