@@ -39,8 +39,19 @@ def effective_entries(sumw: float, sumw2: float) -> float:
     return float(sumw**2 / sumw2) if sumw > 0 else 0.0
 
 
-def enough(effective: float, least: int = MIN_ENTRIES) -> bool:
-    return effective >= least - 1e-6  # equal weights give their number only to rounding
+def effective(weight: Array) -> float:
+    """The same, from the weights."""
+    weight = weight.astype(np.float64)
+    return effective_entries(weight.sum(), np.square(weight).sum())
+
+
+def enough(entries: float, least: int = MIN_ENTRIES) -> bool:
+    return entries >= least - 1e-6  # equal weights give their number only to rounding
+
+
+def unequal(entries: float, count: int) -> bool:
+    """Whether `count` events have weights that make their effective `entries` fewer."""
+    return entries < 0.999 * count
 
 
 def ratio(top: Array, bottom: Array, least_bottom: float = 0.0) -> Array:
@@ -96,12 +107,8 @@ class Resamples:
         return type(self)(self.counts[events], self.weight[events], self.least)
 
     @property
-    def effective(self) -> float:
-        return effective_entries(self.weight.sum(), np.square(self.weight).sum())
-
-    @property
     def enough(self) -> bool:
-        return enough(self.effective, self.least)
+        return enough(effective(self.weight), self.least)
 
     def _unknown(self, *rows: int) -> Array:
         return np.full((*rows, self.counts.shape[1]), np.nan)

@@ -10,7 +10,7 @@ from coffea_pu.errors import UserError
 from coffea_pu.scoring import regions, run_tables, scores, sums, tables
 from coffea_pu.scoring.archive import FORMAT_VERSION, HISTOGRAMS, read_output
 from coffea_pu.scoring.histograms import radius_label
-from coffea_pu.scoring.paired import MIN_ENTRIES, plain
+from coffea_pu.scoring.paired import MIN_ENTRIES, plain, unequal
 from coffea_pu.scoring.tables import Rows
 
 FEW_DATASETS = 4
@@ -109,10 +109,12 @@ class Results:
     @cached_property
     def summary(self) -> dict[str, Any]:
         """The content of `summary.json`."""
-        cutflow, overall = self.output["cutflow"], self._section(None)
-        samples = self.output.get("samples", {})
-        datasets = {
-            name: {
+        cutflow, samples = self.output["cutflow"], self.output.get("samples", {})
+        overall = self._section(None)
+        notes = self.output.get("notes", {}) | self._notes()
+        datasets = {}
+        for name in self.datasets:
+            datasets[name] = {
                 "events": cutflow[name]["all"],
                 "cutflow": cutflow[name],
                 "sumw": self.output["sumw"][name],
@@ -120,8 +122,8 @@ class Results:
                 **({"selected": samples[name]} if name in samples else {}),
                 **(overall if len(cutflow) == 1 else self._section(name)),
             }
-            for name in self.datasets
-        }
+            if name in samples:
+                notes |= self._weights_note(name, samples[name]["events"])
         return {
             "format_version": FORMAT_VERSION,
             "events": sum(dataset["events"] for dataset in datasets.values()),
@@ -130,17 +132,38 @@ class Results:
             "track_labels": self.output["track_labels"],
             "devices": self.output["devices"],
             "corrections": self.output.get("corrections", {}),
-            "notes": self.output.get("notes", {}) | self._notes(),
+            "notes": notes,
             "skipped": [],
             **self.about,
         }
 
     def _notes(self) -> dict[str, int]:
-        """Why scores are left out, with the number of events that it concerns."""
+        """Why scores of the sum of all datasets are left out, with the number of events that it concerns."""
         notes = {}
         if scores.split_in_two_ways(self.narrowed(None)):
             notes[_TWO_SPLITS] = sum(cutflow["all"] for cutflow in self.output["cutflow"].values())
+        samples = self.output.get("samples", {})
+        if len(samples) == len(self.datasets) > 1:
+            notes |= self._weights_note(None, sum(sample["events"] for sample in samples.values()))
         return notes
+
+    def _weights_note(self, dataset: str | None, events: int) -> dict[str, int]:
+        """Where unequal weights leave too few effective entries for a resolution."""
+        method = self.methods[0]
+        met = scores.pick(self.narrowed(dataset)["met"], method)
+        if met is None or not met.variances(flow=True).any() or not unequal(scores.entries(met), events):
+            return {}
+        few = scores.too_few_entries(self.narrowed(dataset), method)
+        if not few and scores.enough(met):
+            return {}
+        note = (
+            f"{dataset or 'All datasets'}: the event weights differ, so the {events} events count as "
+            f"{scores.entries(met):.1f} effective events, (Σw)² / Σw². A resolution, a gain or a point of a trend "
+            f"needs {MIN_ENTRIES} effective entries, and is left out otherwise"
+        )
+        for name, entries in few.items():
+            note += f"; {run_tables.FIELDS[f'{name}_resolution'].title} has {entries:.1f}"
+        return {f"{note}. If a few weights are huge, cap them with `weight=`, or cut those events": events}
 
     def _section(self, dataset: str | None) -> dict[str, Any]:
         methods = self.scores(dataset)
@@ -160,7 +183,7 @@ class Results:
         """For each jet radius, the scores of a dataset or of their sum as rows of text, under a row of headings."""
         section = self.summary if dataset is None else self.summary["datasets"][dataset]
         name = dataset or f"All {len(self.datasets)} datasets"
-        at_tracker = scores.split_at_tracker(self.narrowed(dataset))
+        at_tracker = self._split_at_tracker(dataset)
         for radius in self.radii:
             if radius == self.radii[0]:
                 found, gains = section["methods"], section["gains"]
@@ -168,6 +191,10 @@ class Results:
                 found = {method: of_method["other_radii"][radius] for method, of_method in section["methods"].items()}
                 gains = self._gains(dataset, radius)
             yield run_tables.of_methods(f"{name}, R = {radius}", found, gains, self.summary["corrections"], at_tracker)
+
+    def _split_at_tracker(self, dataset: str | None) -> bool:
+        stored = regions.BY_TRACKER["jet_fakes"] in self.output  # if not, the dataset need not be narrowed to
+        return stored and scores.split_at_tracker(self.narrowed(dataset))
 
     def main_tables(self) -> list[Rows]:
         """Those of each dataset; or, of many, those of their sum and one with a row for each."""

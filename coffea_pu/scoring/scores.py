@@ -185,6 +185,17 @@ def auc(histogram: hist.Hist) -> Value:
     return Value(area, math.sqrt(max(variance, 0)))
 
 
+def too_few_entries(hists: Mapping[str, Any], method: str, least: int = MIN_ENTRIES) -> dict[str, float]:
+    """The effective entries of each response that has some, but too few for a resolution."""
+    names = (name for name in ("met", "jet_pt", "jet_mass") if f"{name}_response" in hists)
+    responses = {name: pick(hists[f"{name}_response"], method) for name in names}
+    return {
+        name: entries(response)
+        for name, response in responses.items()
+        if response is not None and response.variances(flow=True).any() and not enough(response, least)
+    }
+
+
 def has_entries(hists: Mapping[str, Any], name: str) -> bool:
     return name in hists and bool(hists[name].variances(flow=True).any())
 

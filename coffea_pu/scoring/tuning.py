@@ -13,7 +13,7 @@ from coffea_pu.methods.puppi import Puppi
 from coffea_pu.record.events import Events
 from coffea_pu.scoring import scores
 from coffea_pu.scoring.histograms import Book, Truth
-from coffea_pu.scoring.paired import Value, plain
+from coffea_pu.scoring.paired import MIN_ENTRIES, Value, plain
 from coffea_pu.scoring.tables import Field, by_row, text_table
 
 CONES = (0.14, 0.2, 0.3, 0.4)
@@ -57,6 +57,17 @@ class Tuning:
     def best(self) -> dict[str, Any]:
         """The same, as methods that are ready to call."""
         return {name: self.candidates[best] for name, best in self.best_names.items()}
+
+    @property
+    def why_unscored(self) -> str:
+        """For a scan without a best candidate."""
+        hists = next(iter(self.histograms.values()), {})
+        few = scores.too_few_entries(hists, "")
+        found = ", ".join(f"{OBSERVABLES[name]} has {entries:.1f}" for name, entries in few.items())
+        return (
+            f"A resolution needs {MIN_ENTRIES} effective entries, which is (Σw)² / Σw² of their generator weights; "
+            f"{found or 'there are none'}"
+        )
 
     def gain(self, observable: str, candidate: str, rival: str) -> Value:
         """One candidate's gain in resolution over another, with its paired error."""

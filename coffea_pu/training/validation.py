@@ -42,7 +42,7 @@ def validate(networks: Mapping[str, Method], data: Data) -> tuple[Comparison, di
     stored: dict[str, dict[str, Any]] = comparison.stored(found.samples, [("network", rival) for rival in compared])
     for name, method in methods.items():
         stored[name] |= _on_masked_tracks(method, batches())
-    notes = [comparison.left_out(stored, found.counts), *([found.embedding.note] if found.embedding else [])]
+    notes = [*found.notes(stored), *([found.embedding.note] if found.embedding else [])]
     return found, {"validation": stored, "validation_notes": notes}
 
 

@@ -61,7 +61,7 @@ def by_physics(found: Comparison, jet_change: float) -> str | None:
         gains |= {what: paired.gain(samples[NETWORK][key], samples[START][key]) for what, key in _EMBEDDED.items()}
     gains = {what: gain for what, gain in gains.items() if math.isfinite(gain.value)}
     if not gains:
-        return f"{len(rows.z)} of the held-out events are Z(μμ) or dijets, and {MIN_ENTRIES} are needed to show a gain"
+        return _too_few(found.balanced.weight)
     for what, gain in gains.items():
         if gain.value < -_WORSE * gain.error:
             return f"it gains {_said(what, gain)}, which is a loss"
@@ -74,6 +74,13 @@ def by_physics(found: Comparison, jet_change: float) -> str | None:
             f"check. That is worth it only for a gain of {_LARGE_GAIN:.0%}"
         )
     return None
+
+
+def _too_few(weight: Array) -> str:
+    counted = f"{len(weight)} of the held-out events are Z(μμ) or dijets"
+    if paired.unequal(effective := paired.effective(weight), len(weight)):
+        counted += f", but their generator weights leave {effective:.1f} effective events"
+    return f"{counted}, and {MIN_ENTRIES} are needed to show a gain"
 
 
 def jet_change(network: Method, start: Method, batches: Iterable[Events]) -> float:

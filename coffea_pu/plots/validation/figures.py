@@ -115,7 +115,9 @@ def draw(figure: Figure, plot: Plot, title: str, points: Points, simulated: Poin
     ax.set_title(text(title), loc="left", y=1.0)
     curves.finish(ax, plot.x_label, plot.y_label, headroom=0.4, zero=False)
     if panel is not None:
-        curves.ratio_panel(ax, panel, list(map(_over, measured, expected)), "Data / sim.", centred=plot.log)
+        curves.ratio_panel(
+            ax, panel, list(map(_over, measured, expected, strict=True)), "Data / sim.", centred=plot.log
+        )
 
 
 def _simulated(measured: Curve, simulated: Points) -> Curve:

@@ -1,16 +1,21 @@
 """Methods compared on one sample: its scores, as they are stored and printed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
 from coffea_pu.physics.balanced import HARD_Z
+from coffea_pu.record.particles import Array
 from coffea_pu.scoring import paired
-from coffea_pu.scoring.paired import Resamples, Samples, Stored
+from coffea_pu.scoring.paired import MIN_ENTRIES, Resamples, Samples, Stored, effective
 from coffea_pu.scoring.tables import Field, Rows, Scores, by_column, gain_field
 from coffea_pu.scoring.validation.balance import TAIL, Imbalance
 from coffea_pu.scoring.validation.embedding import Embedding
+from coffea_pu.scoring.validation.event_weights import EventWeights
+
+_BALANCED = "Z and dijet events"
+_EMBEDDED = "embedded events"
 
 FIELDS = (
     Field("AUC on masked tracks", "track_auc", digits=3),
@@ -38,29 +43,58 @@ class Comparison:
     embedding: Embedding | None = None
 
     @cached_property
+    def _weights(self) -> dict[str, EventWeights]:
+        found = {_BALANCED: EventWeights.of(self.imbalance.weight)}
+        if self.embedding is not None:
+            found[_EMBEDDED] = EventWeights.of(self.embedding.weight)
+        return found
+
+    @cached_property
     def balanced(self) -> Resamples:
-        return Resamples.of(self.imbalance.weight)
+        return Resamples.of(self._weights[_BALANCED].used)
 
     @cached_property
     def samples(self) -> Samples:
         found = {name: self.imbalance.scores(name, self.balanced) for name in self.imbalance.hadronic_met}
         if self.embedding is not None:
-            events = Resamples.of(self.embedding.weight)
+            events = Resamples.of(self._weights[_EMBEDDED].used)
             for name, outcome in self.embedding.outcomes.items():
                 found[name] |= {f"embedded_{score}": samples for score, samples in outcome.scores(events).items()}
         return found
 
     @property
-    def counts(self) -> dict[str, int]:
-        """What the scores rest on."""
-        rows = self.imbalance
+    def _behind_scores(self) -> dict[str, Array]:
+        """The weights of the events that the scores rest on."""
+        rows, weight = self.imbalance, self._weights[_BALANCED].used
         found = {
-            "Z": (~rows.dijet).sum(),
-            f"Z above {HARD_Z:g} GeV": (rows.z_pt > HARD_Z).sum(),
-            "dijets": rows.dijet.sum(),
+            "Z": weight[~rows.dijet],
+            f"Z above {HARD_Z:g} GeV": weight[rows.z_pt > HARD_Z],
+            "dijets": weight[rows.dijet],
         }
-        found |= {} if self.embedding is None else {"embedded": len(self.embedding.weight)}
-        return {name: int(count) for name, count in found.items()}
+        if self.embedding is not None:
+            found["embedded"] = self._weights[_EMBEDDED].used
+        return found
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {name: len(weight) for name, weight in self._behind_scores.items()}
+
+    def notes(self, scores: Stored) -> Iterator[str]:
+        """What the scores rest on, which of them the events cannot support, and why."""
+        behind = self._behind_scores
+        unequal = {name for name, weight in behind.items() if paired.unequal(effective(weight), len(weight))}
+        counts = (
+            f"{len(weight)} {name}" + (f" ({effective(weight):.1f} effective)" if name in unequal else "")
+            for name, weight in behind.items()
+        )
+        text = f"Events behind these scores: {', '.join(counts)}."
+        if unequal:
+            text += " Their generator weights differ, so they count as (Σw)² / Σw² effective events."
+        if lacking := _lacking(scores, self.embedding is not None):
+            events = "effective events" if unequal else "events"
+            text += f" Left out, for having under {MIN_ENTRIES} {events} or jets: {'; '.join(lacking)}."
+        yield text
+        yield from filter(None, (weights.note(events) for events, weights in self._weights.items()))
 
 
 def stored(samples: Samples, pairs: Sequence[tuple[str, str]]) -> Stored:
@@ -77,17 +111,14 @@ def table(title: str, scores: Scores, further: Iterable[Field] = ()) -> Rows:
     return by_column(title, scores, [*fields, *further])
 
 
-def left_out(scores: Stored, counts: Mapping[str, int]) -> str:
-    """What the scores rest on, and which of them the events cannot support."""
-    text = "Events behind these scores: " + ", ".join(f"{count} {name}" for name, count in counts.items()) + "."
+def _lacking(scores: Stored, embedded: bool) -> list[str]:
+    """The titles of the scores that no method has; or, for a whole group of them, the group's."""
     possible = [field for field in FIELDS if field.key != "track_auc"]
-    possible = [field for field in possible if "embedded" in counts or not field.key.startswith("embedded")]
+    possible = [field for field in possible if embedded or not field.key.startswith("embedded")]
     given = {key for found in scores.values() for key in found}
-    lacking = []
+    lacking: list[str] = []
     for part, grouped in groupby(possible, lambda field: field.title.partition(":")[0]):
         fields = list(grouped)
         titles = [field.title.partition(" [")[0] for field in fields if field.key not in given]
         lacking += [part] if len(titles) == len(fields) else titles
-    if lacking:
-        text += f" Left out, for having under {paired.MIN_ENTRIES} events or jets: {'; '.join(lacking)}."
-    return text
+    return lacking

@@ -78,8 +78,10 @@ class Outcome:
         used = np.hypot(*self.jet_sum.T) > (SCORED_PT if rescaled else -1)
         seen, expected = self.recoil[used], self.reference_recoil[used]
         among = events[used]
-        parallel = (among.total(parallel_and_perpendicular(u, self.jet_sum[used])[0]) for u in (seen, expected))
-        response = ratio(*parallel) if rescaled else np.ones(events.counts.shape[1])
+        seen_sum, expected_sum = (
+            among.total(parallel_and_perpendicular(u, self.jet_sum[used])[0]) for u in (seen, expected)
+        )
+        response = ratio(seen_sum, expected_sum) if rescaled else np.ones(events.counts.shape[1])
         distance = np.hypot(*(ratio(seen[:, [k]], response).astype(np.float32) - expected[:, [k]] for k in (0, 1)))
         jets = events[np.repeat(np.arange(len(used)), self.n_jets)]
         forward = is_forward(self.abs_eta)

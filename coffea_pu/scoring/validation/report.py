@@ -52,7 +52,7 @@ class Validation:
         return comparison.table(sample.name, self.scores[sample.name])
 
     def _notes(self, sample: Sample) -> Iterator[str]:
-        yield comparison.left_out(self.scores[sample.name], sample.comparison.counts)
+        yield from sample.comparison.notes(self.scores[sample.name])
         yield from sample.notes
         if sample.comparison.embedding is not None:
             yield sample.comparison.embedding.note
