@@ -13,7 +13,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def score_table(title: str, scores: Scores, fields: Iterable[Field]) -> str:
     """One row for each name in `scores`."""
-    header, *rows = by_row(title, scores, fields)
+    header, *rows = ([cell.replace("|", r"\|") for cell in row] for row in by_row(title, scores, fields))
     return table(header, rows)
 
 
