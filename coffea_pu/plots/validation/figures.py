@@ -105,12 +105,12 @@ def draw(figure: Figure, plot: Plot, title: str, points: Points, simulated: Poin
     ax, panel = figure.subplots(2, height_ratios=(3, 1)) if simulated else (figure.add_subplot(), None)
     looks = curves.looks(list(points))
     measured = [Curve(name, look, plot.edges, *points[name]) for name, look in zip(points, looks, strict=True)]
-    curves.points(ax, measured, centred=plot.log)
+    curves.points(ax, measured, bars=not plot.log, centred=plot.log)
     curves.fit_x_range(ax, measured)
     expected = [_simulated(curve, simulated) for curve in measured] if simulated else []
     if expected:
         curves.points(ax, expected, bars=False, centred=plot.log)
-        ax.plot([], [], "o", color="grey", markerfacecolor="white", label="simulation")
+        ax.plot([], [], "o", color="grey", markerfacecolor="none", label="simulation")
     ax.set_yscale("log" if plot.log else "linear")
     ax.set_title(text(title), loc="left", y=1.0)
     curves.finish(ax, plot.x_label, plot.y_label, headroom=0.4, zero=False)
@@ -123,7 +123,7 @@ def draw(figure: Figure, plot: Plot, title: str, points: Points, simulated: Poin
 def _simulated(measured: Curve, simulated: Points) -> Curve:
     """The same method's curve in the simulation; empty if it has none there."""
     values, errors = simulated.get(measured.name, np.full((2, len(measured.values)), np.nan))
-    look = measured.look | {"label": None, "markerfacecolor": "white", "markersize": 4.5}
+    look = measured.look | {"label": None, "markerfacecolor": "none", "markersize": 7}
     return measured._replace(look=look, values=values, errors=errors)
 
 
