@@ -1,10 +1,13 @@
 """A few huge generator weights leave few effective events."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from samples import make_events
 
 import coffea_pu as pu
+from coffea_pu.scoring import tuning
 from coffea_pu.scoring.validation.balance import Imbalance
 from coffea_pu.scoring.validation.comparison import Comparison
 from coffea_pu.scoring.validation.report import Sample, Validation
@@ -68,3 +71,11 @@ def test_the_results_of_run_name_the_weights_that_cost_them_their_resolutions():
     [note] = summary["notes"]
     assert note.startswith("mc: the event weights differ, so the 100 events count as 3.0 effective events")
     assert "MET resolution has " in note
+
+
+def test_a_scan_that_scores_nothing_gives_its_effective_entries():
+    events = replace(make_events("znunu", 100, 20), weight=10.0 ** (np.arange(100) / 2))
+    candidates = {"puppi": pu.Puppi()}
+    scan = tuning.Tuning.of(candidates, tuning.fill(candidates, [], events, ""))
+    assert scan.best == {}
+    assert "generator weights; MET has 1." in scan.why_unscored
