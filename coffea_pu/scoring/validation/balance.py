@@ -14,7 +14,10 @@ from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring.paired import Resamples, ratio
 
-BARREL, TAIL = 1.3, 50.0
+BARREL = 1.3
+"""The |η| within which a jet can be the tag of a dijet."""
+TAIL = 50.0
+"""The MET above which a balanced event counts as mismeasured."""
 _FOUND_PT = 5.0
 
 
@@ -68,7 +71,8 @@ class Imbalance:
     def recoil(self, method: str, events: Resamples, among: Array) -> dict[str, Array]:
         """Of these Z events. Resolutions are divided by the response, so that shrinking the weights gains nothing."""
         parallel, perpendicular = parallel_and_perpendicular(self.hadronic_met[method][among], self.z[among])
-        z_pt, events = self.z_pt[among], events[among]
+        z_pt = self.z_pt[among]
+        events = events[among]
         response = events.median(parallel / z_pt)
         return {
             "response": response,
@@ -78,11 +82,11 @@ class Imbalance:
 
     def dijets(self, method: str, events: Resamples, among: Array) -> dict[str, Array]:
         """Of these dijets: the 68% quantile of |pT₁ − pT₂| / (pT₁ + pT₂), and the median of pT₂ / pT₁."""
-        central, other = self.jet_pt[method][among].T
-        asymmetry = np.nan_to_num(ratio(np.abs(central - other), central + other), nan=1.0)
+        tag_pt, probe_pt = self.jet_pt[method][among].T
+        asymmetry = np.nan_to_num(ratio(np.abs(tag_pt - probe_pt), tag_pt + probe_pt), nan=1.0)
         return {
             "asymmetry": events[among].quantiles(asymmetry, np.array([0.68]))[0],
-            "relative_response": events[among].median(other / np.maximum(central, _FOUND_PT)),
+            "relative_response": events[among].median(probe_pt / np.maximum(tag_pt, _FOUND_PT)),
         }
 
     def met(self, method: str, scale: float = 1.0) -> Array:
