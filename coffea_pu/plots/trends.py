@@ -7,16 +7,15 @@ import hist
 import numpy as np
 from matplotlib.axes import Axes
 
-from coffea_pu.physics.matching import COUNTED_PT
-from coffea_pu.plots.curves import LOGARITHMIC, Curve, Look, finish, log_x, parts, points, ratios, side_by_side
+from coffea_pu.physics.quantiles import LEVELS
+from coffea_pu.plots.curves import LOGARITHMIC, Curve, Look, finish, fit_x_range, parts, points, ratios
 from coffea_pu.plots.style import axes, style
-from coffea_pu.record.particles import Array
 from coffea_pu.scoring import scores
-from coffea_pu.scoring.histograms import FORWARD_ETA
+from coffea_pu.scoring.paired import UNKNOWN, Value
+from coffea_pu.scoring.regions import ETA_SLICES
 
-REGIONS = {"central": slice(0, FORWARD_ETA * 1j, sum), "forward": slice(FORWARD_ETA * 1j, None, sum)}
-HARD = slice(COUNTED_PT * 1j, None, sum)
 _WIDEST = 3.0
+_OFF_SCALE = 9.0  # the length of a bar whose end lies beyond the histogram's axis
 _Score = Callable[[hist.Hist], Sequence[float]]
 
 
@@ -28,20 +27,17 @@ def _trend(
     for name, part, look in found:
         bins = [part[number, :] for number in range(variable.size)]
         values, *errors = np.transpose([score(each) for each in bins])
-        values[np.array([scores.entries(each) for each in bins]) < scores.MIN_RESOLUTION_ENTRIES] = np.nan
+        values[[not scores.enough(each) for each in bins]] = np.nan
         curves.append(Curve(name, look, variable.edges, values, errors[0] if len(errors) == 1 else np.array(errors)))
     artists = points(ax, curves, logarithmic)
-    if len(shown := np.flatnonzero(np.any([np.isfinite(curve.values) for curve in curves], axis=0))):
-        ax.set_xlim(variable.edges[shown[0]], variable.edges[shown[-1] + 1])
-        if logarithmic:
-            log_x(ax)
+    fit_x_range(ax, curves, logarithmic)
     return curves, artists
 
 
-def _resolution(response: hist.Hist) -> scores.Value:
+def _resolution(response: hist.Hist) -> Value:
     """Where about half of the jets are lost, the median may be 0, and a width relative to it means nothing."""
     found = scores.bias_and_resolution(response)[1]
-    return found if found.error < found.value < _WIDEST else scores.UNKNOWN
+    return found if found.error < found.value < _WIDEST else UNKNOWN
 
 
 @style()
@@ -104,7 +100,7 @@ def mean_response(
         >>> artists = pu.plots.mean_response(output["jet_every"], against="eta")
     """
     if {"pt", "eta"} <= set(histogram.axes.name):
-        histogram = histogram[{"eta": REGIONS[region]} if against == "pt" else {"pt": HARD}]
+        histogram = histogram[{"eta": ETA_SLICES[region]} if against == "pt" else {"pt": scores.COUNTED_JETS}]
     ax, variable = axes(ax), histogram.axes[-2]
     curves, artists = _trend(ax, parts(histogram, None, methods, dataset, radius), variable, scores.mean_response)
     ax.axhline(1, color="grey", linewidth=0.8, linestyle=":")
@@ -147,14 +143,10 @@ def efficiency(
     return artists
 
 
-def every_jet_points(histogram: hist.Hist, against: str) -> Array:
-    """Rows of (low edge, high edge, the 16, 50 and 84% quantiles), for one method's bins that have enough entries."""
-    table = histogram[:, ::sum, :] if against == "pt" else histogram[30j::sum, :, :]
-    edges, rows = table.axes[0].edges, []
-    for number in range(len(edges) - 1):
-        if scores.entries(part := table[number, :]) >= scores.MIN_RESOLUTION_ENTRIES:
-            rows.append([edges[number], edges[number + 1], *scores.quantiles(part, scores.LEVELS)])
-    return np.reshape(rows, (-1, 5))
+def _median_and_interval(response: hist.Hist) -> tuple[float, float, float]:
+    """The median, and how far the central 68% reach down and up."""
+    low, median, high = scores.quantiles(response, LEVELS)
+    return median, median - low, np.nan_to_num(high - median, nan=_OFF_SCALE)
 
 
 @style()
@@ -180,17 +172,12 @@ def every_jet(
     Example:
         >>> artists = pu.plots.every_jet(output["jet_every"], against="eta")
     """
-    ax, artists = axes(ax), []
-    curves = list(parts(histogram, None, methods, dataset, radius))
-    for number, (_, part, look) in enumerate(curves):
-        left, right, low, median, high = every_jet_points(part, against).T
-        [x] = side_by_side(np.array([left, right]), number, len(curves), against == "pt")
-        look |= {"linestyle": "none", "markersize": 4.5}
-        artists.append(ax.errorbar(x, median, [median - low, np.nan_to_num(high - median, nan=9)], **look))
+    ax = axes(ax)
+    histogram = histogram[{"eta": sum} if against == "pt" else {"pt": scores.COUNTED_JETS}]
+    found = parts(histogram, None, methods, dataset, radius)
+    _, artists = _trend(ax, found, histogram.axes[against], _median_and_interval)
     ax.axhline(1, color="grey", linewidth=0.8, linestyle=":")
     ax.set_ylim(0, min(max(ax.get_ylim()[1], 1.2), 3))
-    if against == "pt" and any(np.size(each.lines[0].get_xdata()) for each in artists):
-        log_x(ax)
     label = histogram.axes[against].label + ("" if against == "pt" else ", above 30 GeV")
     finish(ax, label, "Response: median and 68%", 0.35)
     return artists

@@ -11,8 +11,10 @@ from coffea_pu.errors import UserError
 from coffea_pu.methods.calling import Method, apply, met_tune
 from coffea_pu.methods.puppi import Puppi
 from coffea_pu.record.events import Events
+from coffea_pu.scoring import scores
 from coffea_pu.scoring.histograms import Book, Truth
-from coffea_pu.scoring.scores import format_score, of_method, plain
+from coffea_pu.scoring.paired import MIN_ENTRIES, Value, plain
+from coffea_pu.scoring.tables import Field, by_row, text_table
 
 CONES = (0.14, 0.2, 0.3, 0.4)
 CENTRAL_CUT_SCALES = (0.5, 1.0, 1.4, 2.0, 3.0)
@@ -35,7 +37,9 @@ class Tuning:
     @classmethod
     def of(cls, candidates: Mapping[str, Any], histograms: Mapping[str, Mapping[str, Any]]) -> Tuning:
         """From the sum of `fill`'s outputs."""
-        return cls(candidates, {name: plain(of_method(hists, "")) for name, hists in histograms.items()}, histograms)
+        return cls(
+            candidates, {name: plain(scores.of_method(hists, "")) for name, hists in histograms.items()}, histograms
+        )
 
     @property
     def best_names(self) -> dict[str, str]:
@@ -56,13 +60,30 @@ class Tuning:
         """The same, as methods that are ready to call."""
         return {name: self.candidates[best] for name, best in self.best_names.items()}
 
+    @property
+    def why_unscored(self) -> str:
+        """For a scan without a best candidate."""
+        hists = next(iter(self.histograms.values()), {})
+        few = scores.too_few_entries(hists, "")
+        found = ", ".join(f"{OBSERVABLES[name]} has {entries:.1f}" for name, entries in few.items())
+        return (
+            f"A resolution needs {MIN_ENTRIES} effective entries, which is (Σw)² / Σw² of their generator weights; "
+            f"{found or 'there are none'}"
+        )
+
+    def gain(self, observable: str, candidate: str, rival: str) -> Value:
+        """One candidate's gain in resolution over another, with its paired error."""
+        ours, theirs = (scores.pick(self.histograms[name][f"{observable}_groups"], "") for name in (candidate, rival))
+        return scores.gain(ours, theirs)
+
     def __repr__(self) -> str:
         first = next(iter(self.scores))
-        lines = [f"{'':<21}{first:>18}{'best':>18}   with"]
-        for name, best in self.best_names.items():
-            cells = (format_score(self.scores[each], f"{name}_resolution") for each in (first, best))
-            lines.append(f"{OBSERVABLES[name] + ' resolution':<21}{''.join(f'{cell:>18}' for cell in cells)}   {best}")
-        return "\n".join(lines)
+        rows = {}
+        for observable, best in self.best_names.items():
+            resolution = Field("", f"{observable}_resolution")
+            cells = {"first": resolution.cell(self.scores[first]), "best": resolution.cell(self.scores[best])}
+            rows[f"{OBSERVABLES[observable]} resolution"] = cells | {"with": best}
+        return text_table(by_row("", rows, [Field(first, "first"), Field("best", "best"), Field("with", "with")]))
 
 
 @dataclass(frozen=True)
@@ -83,10 +104,10 @@ def fill(candidates: Mapping[str, Method], radii: list[float], events: Events, s
     if events.flat_truth is None:
         raise UserError(f"{source}: {events.why_no_truth or 'no generator particles, which tuning needs'}")
     # With nothing beyond the tracker the forward cuts do nothing, so such candidates share their histograms.
-    forward = (events.unlabelled & (abs(events.flat.eta) >= events.flat.spread(events.tracker_eta))).any()
+    beyond_tracker = (events.unlabelled & (abs(events.flat.eta) >= events.flat.spread(events.tracker_eta))).any()
     truth, filled, outputs = Truth(events, radii), dict[Any, Any](), {}
     for name, method in candidates.items():
-        key = replace(method, forward_cut_scale=1.0) if isinstance(method, Puppi) and not forward else name
+        key = replace(method, forward_cut_scale=1.0) if isinstance(method, Puppi) and not beyond_tracker else name
         if key not in filled:
             book = Book(events, events.weight, "", radii)
             book.method("", *apply(name, method, events, source), truth)

@@ -12,8 +12,8 @@ from coffea_pu.physics.met import parallel_and_perpendicular
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring import paired
-from coffea_pu.scoring.paired import MIN_EVENTS, Resamples
-from coffea_pu.scoring.scores import Value
+from coffea_pu.scoring.paired import MIN_ENTRIES, Resamples, Value
+from coffea_pu.scoring.tables import gain_field
 from coffea_pu.scoring.validation.comparison import Comparison
 
 NETWORK, START = "network", "start"
@@ -29,7 +29,7 @@ _EMBEDDED = {
 
 
 def _said(what: str, gain: Value) -> str:
-    return f"{100 * gain.value:+.1f} ± {100 * gain.error:.1f}% in the {what}"
+    return f"{gain_field(what, what).cell(paired.plain({what: gain}))} in the {what}"
 
 
 def _shortfall(gains: dict[str, Value]) -> str | None:
@@ -40,8 +40,8 @@ def _shortfall(gains: dict[str, Value]) -> str | None:
 
 def by_loss(ours: Array, start: Array) -> str | None:
     """Why the network is not better by its loss on each batch, or None if it is."""
-    if len(ours) < MIN_EVENTS:
-        return f"the held-out loss was measured on {len(ours)} batches, and {MIN_EVENTS} are needed to show a gain"
+    if len(ours) < MIN_ENTRIES:
+        return f"the held-out loss was measured on {len(ours)} batches, and {MIN_ENTRIES} are needed to show a gain"
     batches = Resamples.of(np.ones(len(ours)))
     return _shortfall({"held-out loss": paired.gain(batches.mean(ours), batches.mean(start))})
 
@@ -61,7 +61,7 @@ def by_physics(found: Comparison, jet_change: float) -> str | None:
         gains |= {what: paired.gain(samples[NETWORK][key], samples[START][key]) for what, key in _EMBEDDED.items()}
     gains = {what: gain for what, gain in gains.items() if math.isfinite(gain.value)}
     if not gains:
-        return f"{len(rows.z)} of the held-out events are Z(μμ) or dijets, and {MIN_EVENTS} are needed to show a gain"
+        return _too_few(found.balanced.weight)
     for what, gain in gains.items():
         if gain.value < -_WORSE * gain.error:
             return f"it gains {_said(what, gain)}, which is a loss"
@@ -74,6 +74,13 @@ def by_physics(found: Comparison, jet_change: float) -> str | None:
             f"check. That is worth it only for a gain of {_LARGE_GAIN:.0%}"
         )
     return None
+
+
+def _too_few(weight: Array) -> str:
+    counted = f"{len(weight)} of the held-out events are Z(μμ) or dijets"
+    if paired.unequal(effective := paired.effective(weight), len(weight)):
+        counted += f", but their generator weights leave {effective:.1f} effective events"
+    return f"{counted}, and {MIN_ENTRIES} are needed to show a gain"
 
 
 def jet_change(network: Method, start: Method, batches: Iterable[Events]) -> float:

@@ -1,50 +1,40 @@
 """Methods compared on one sample: its scores, as they are stored and printed."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import NamedTuple
 
 from coffea_pu.physics.balanced import HARD_Z
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring import paired
-from coffea_pu.scoring.paired import Resamples
-from coffea_pu.scoring.scores import Value, estimate, plain
-from coffea_pu.scoring.tables import Rows
+from coffea_pu.scoring.paired import MIN_ENTRIES, Resamples, Samples, Stored, effective
+from coffea_pu.scoring.tables import Field, Rows, Scores, by_column, gain_field
 from coffea_pu.scoring.validation.balance import TAIL, Imbalance
 from coffea_pu.scoring.validation.embedding import Embedding
+from coffea_pu.scoring.validation.event_weights import EventWeights
 
-Samples = Mapping[str, Mapping[str, Array]]
-"""By method and score."""
-Stored = dict[str, dict[str, float]]
-"""By method: `<score>`, `<score>_gain_over_<method>`, and the `_error` of each. What is unknown is left out."""
+_BALANCED = "Z and dijet events"
+_EMBEDDED = "embedded events"
 
-
-class Score(NamedTuple):
-    title: str
-    digits: int
-    compared: bool = False
-    """Whether lower is better, whatever a method's scale and however much pileup it keeps. Only then has it a gain."""
-
-
-SCORES = {
-    "track_auc": Score("AUC on masked tracks", 3),
-    "z_recoil_response": Score(f"Z above {HARD_Z:g} GeV: recoil response", 3),
-    "z_recoil_parallel": Score(f"Z above {HARD_Z:g} GeV: parallel resolution [GeV]", 1, True),
-    "z_recoil_perpendicular": Score(f"Z above {HARD_Z:g} GeV: perpendicular resolution [GeV]", 1, True),
-    "dijet_asymmetry": Score("Dijets: pT asymmetry", 3),
-    "met_width": Score("Z and dijets: MET width, at the method's scale [GeV]", 1),
-    "met_tail": Score(f"Z and dijets: share with MET above {TAIL:g} GeV", 3),
-    "embedded_recoil": Score("Embedding: recoil error [GeV]", 1, True),
-    "embedded_recoil_response": Score("Embedding: recoil response", 3),
-    "embedded_jet_pt": Score("Embedding: jet pT resolution", 3, True),
-    "embedded_jet_mass": Score("Embedding: jet mass resolution", 3, True),
-    "embedded_jet_response": Score("Embedding: jet pT response", 3),
-    "embedded_forward": Score("Embedding: forward jets found", 2),
-    "embedded_fakes": Score("Embedding: fakes per event", 3),
-}
+FIELDS = (
+    Field("AUC on masked tracks", "track_auc", digits=3),
+    Field(f"Z above {HARD_Z:g} GeV: recoil response", "z_recoil_response", digits=3),
+    Field(f"Z above {HARD_Z:g} GeV: parallel resolution [GeV]", "z_recoil_parallel", digits=1),
+    Field(f"Z above {HARD_Z:g} GeV: perpendicular resolution [GeV]", "z_recoil_perpendicular", digits=1),
+    Field("Dijets: pT asymmetry", "dijet_asymmetry", digits=3),
+    Field("Z and dijets: MET width, at the method's scale [GeV]", "met_width", digits=1),
+    Field(f"Z and dijets: share with MET above {TAIL:g} GeV", "met_tail", digits=3),
+    Field("Embedding: recoil error [GeV]", "embedded_recoil", digits=1),
+    Field("Embedding: recoil response", "embedded_recoil_response", digits=3),
+    Field("Embedding: jet pT resolution", "embedded_jet_pt", digits=3),
+    Field("Embedding: jet mass resolution", "embedded_jet_mass", digits=3),
+    Field("Embedding: jet pT response", "embedded_jet_response", digits=3),
+    Field("Embedding: forward jets found", "embedded_forward", digits=2),
+    Field("Embedding: fakes per event", "embedded_fakes", digits=3),
+)
+COMPARED = ("z_recoil_parallel", "z_recoil_perpendicular", "embedded_recoil", "embedded_jet_pt", "embedded_jet_mass")
+"""The scores that have a gain: lower is better, whatever a method's scale and however much pileup it keeps."""
 
 
 @dataclass(frozen=True)
@@ -53,69 +43,82 @@ class Comparison:
     embedding: Embedding | None = None
 
     @cached_property
+    def _weights(self) -> dict[str, EventWeights]:
+        found = {_BALANCED: EventWeights.of(self.imbalance.weight)}
+        if self.embedding is not None:
+            found[_EMBEDDED] = EventWeights.of(self.embedding.weight)
+        return found
+
+    @cached_property
     def balanced(self) -> Resamples:
-        return Resamples.of(self.imbalance.weight)
+        return Resamples.of(self._weights[_BALANCED].used)
 
     @cached_property
     def samples(self) -> Samples:
         found = {name: self.imbalance.scores(name, self.balanced) for name in self.imbalance.hadronic_met}
         if self.embedding is not None:
-            events = Resamples.of(self.embedding.weight)
+            events = Resamples.of(self._weights[_EMBEDDED].used)
             for name, outcome in self.embedding.outcomes.items():
                 found[name] |= {f"embedded_{score}": samples for score, samples in outcome.scores(events).items()}
         return found
 
     @property
-    def counts(self) -> dict[str, int]:
-        """What the scores rest on."""
-        rows = self.imbalance
+    def _behind_scores(self) -> dict[str, Array]:
+        """The weights of the events that the scores rest on."""
+        rows, weight = self.imbalance, self._weights[_BALANCED].used
         found = {
-            "Z": (~rows.dijet).sum(),
-            f"Z above {HARD_Z:g} GeV": (rows.z_pt > HARD_Z).sum(),
-            "dijets": rows.dijet.sum(),
+            "Z": weight[~rows.dijet],
+            f"Z above {HARD_Z:g} GeV": weight[rows.z_pt > HARD_Z],
+            "dijets": weight[rows.dijet],
         }
-        found |= {} if self.embedding is None else {"embedded": len(self.embedding.weight)}
-        return {name: int(count) for name, count in found.items()}
+        if self.embedding is not None:
+            found["embedded"] = self._weights[_EMBEDDED].used
+        return found
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {name: len(weight) for name, weight in self._behind_scores.items()}
+
+    def notes(self, scores: Stored) -> Iterator[str]:
+        """What the scores rest on, which of them the events cannot support, and why."""
+        behind = self._behind_scores
+        unequal = {name for name, weight in behind.items() if paired.unequal(effective(weight), len(weight))}
+        counts = (
+            f"{len(weight)} {name}" + (f" ({effective(weight):.1f} effective)" if name in unequal else "")
+            for name, weight in behind.items()
+        )
+        text = f"Events behind these scores: {', '.join(counts)}."
+        if unequal:
+            text += " Their generator weights differ, so they count as (Σw)² / Σw² effective events."
+        if lacking := _lacking(scores, self.embedding is not None):
+            events = "effective events" if unequal else "events"
+            text += f" Left out, for having under {MIN_ENTRIES} {events} or jets: {'; '.join(lacking)}."
+        yield text
+        yield from filter(None, (weights.note(events) for events, weights in self._weights.items()))
 
 
 def stored(samples: Samples, pairs: Sequence[tuple[str, str]]) -> Stored:
     """With the gain of the first of each pair of methods over the second."""
-    found: Stored = {}
-    for method, scores in samples.items():
-        values = {score: estimate(ours) for score, ours in scores.items()}
-        for rival in (rival for first, rival in pairs if first == method != rival):
-            shared = (score for score in scores if SCORES[score].compared and score in samples[rival])
-            values |= {f"{s}_gain_over_{rival}": paired.gain(scores[s], samples[rival][s]) for s in shared}
-        found[method] = known(values)
-    return found
+    return paired.stored(samples, pairs, COMPARED)
 
 
-def known(values: Mapping[str, Value]) -> dict[str, float]:
-    return plain({key: value for key, value in values.items() if math.isfinite(value.value)})
+def table(title: str, scores: Scores, further: Iterable[Field] = ()) -> Rows:
+    """One column a method, with each score's gains under it."""
+    fields = []
+    for field in FIELDS:
+        fields.append(field)
+        fields += [gain_field(f"  gain over {rival}", paired.gain_key(field.key, rival)) for rival in scores]
+    return by_column(title, scores, [*fields, *further])
 
 
-def table(title: str, scores: Stored) -> Rows:
-    """One column a method. A row that no method has is left out."""
-
-    def cells(key: str, form: str, factor: float = 1.0) -> list[str]:
-        pairs = ((found.get(key), found.get(f"{key}_error", 0.0)) for found in scores.values())
-        return ["–" if value is None else form.format(factor * value, factor * error) for value, error in pairs]
-
-    rows = [[title, *scores]]
-    for key, (name, digits, _) in SCORES.items():
-        rows.append([name, *cells(key, f"{{:.{digits}f}} ± {{:.{digits}f}}")])
-        rows += [[f"  gain over {r}", *cells(f"{key}_gain_over_{r}", "{:+.1f} ± {:.1f}%", 100)] for r in scores]
-    return [row for row in rows if set(row[1:]) != {"–"}]
-
-
-def left_out(scores: Stored, counts: Mapping[str, int]) -> str:
-    """What the scores rest on, and which of them the events cannot support."""
-    text = "Events behind these scores: " + ", ".join(f"{count} {name}" for name, count in counts.items()) + "."
-    possible = [key for key in SCORES if key != "track_auc" and ("embedded" in counts or "embedded" not in key)]
-    lacking = []
-    for part, keys in groupby(possible, lambda key: SCORES[key].title.partition(":")[0]):
-        found = {SCORES[key].title.partition(" [")[0]: any(key in of for of in scores.values()) for key in keys}
-        lacking += [title for title, there in found.items() if not there] if any(found.values()) else [part]
-    if lacking:
-        text += f" Left out, for having under {paired.MIN_EVENTS} events or jets: {'; '.join(lacking)}."
-    return text
+def _lacking(scores: Stored, embedded: bool) -> list[str]:
+    """The titles of the scores that no method has; or, for a whole group of them, the group's."""
+    possible = [field for field in FIELDS if field.key != "track_auc"]
+    possible = [field for field in possible if embedded or not field.key.startswith("embedded")]
+    given = {key for found in scores.values() for key in found}
+    lacking: list[str] = []
+    for part, grouped in groupby(possible, lambda field: field.title.partition(":")[0]):
+        fields = list(grouped)
+        titles = [field.title.partition(" [")[0] for field in fields if field.key not in given]
+        lacking += [part] if len(titles) == len(fields) else titles
+    return lacking

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from coffea_pu.scoring.paired import Stored
 from coffea_pu.scoring.tables import Rows, html_table, text_table
 from coffea_pu.scoring.validation import comparison
-from coffea_pu.scoring.validation.comparison import Comparison, Stored
+from coffea_pu.scoring.validation.comparison import Comparison
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Validation:
         return comparison.table(sample.name, self.scores[sample.name])
 
     def _notes(self, sample: Sample) -> Iterator[str]:
-        yield comparison.left_out(self.scores[sample.name], sample.comparison.counts)
+        yield from sample.comparison.notes(self.scores[sample.name])
         yield from sample.notes
         if sample.comparison.embedding is not None:
             yield sample.comparison.embedding.note
