@@ -10,7 +10,7 @@ import awkward as ak
 import numpy as np
 from coffea.processor import ProcessorABC, accumulate
 
-from coffea_pu import formats
+from coffea_pu import formats, private
 from coffea_pu.errors import UserError, within_memory
 from coffea_pu.io import lazy
 from coffea_pu.io.branches import NanoColumns
@@ -53,7 +53,7 @@ class ChunkProcessor(ProcessorABC):
         if self.weight is not None:
             further[_WEIGHT] = partial(_per_event, self.weight)
         parts = formats.lazy_branches(nano, further).to_delayed()
-        metadata = nano._meta.layout.purelist_parameter("metadata") or {}
+        metadata = private.dask_metadata(nano)
         each = dask.delayed(partial(self._partition, selection, self.weight and itemgetter(_WEIGHT), metadata))
         outputs = list(map(each, parts, lazy.places(nano), strict=True))
         while len(outputs) > 1:

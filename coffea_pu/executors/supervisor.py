@@ -9,6 +9,7 @@ from typing import Any
 
 from distributed import SchedulerPlugin
 
+from coffea_pu import private
 from coffea_pu.errors import UserError
 
 POLL_SECONDS = 8.0
@@ -55,15 +56,16 @@ class Supervisor(SchedulerPlugin):
         for name in gone:
             spec.pop(name, None)
         spec.update(dict.fromkeys(itertools.islice(self._names, self._jobs - len(spec)), self._cluster.new_spec))
-        await self._cluster._correct_state()  # cancels the jobs that are not in the spec, and submits the new ones
+        await private.apply_worker_spec(self._cluster)
 
     def _gone(self) -> list[str]:
         cluster = self._cluster
         if len(cluster.scheduler.workers) >= len(cluster.plan):  # which spares the batch system the question
             return []
-        jobs = {name: getattr(cluster.workers.get(name), "job_id", None) for name in list(cluster.worker_spec)}
+        jobs = {name: cluster.workers.get(name) for name in list(cluster.worker_spec)}
+        job_ids = {name: None if job is None else job.job_id for name, job in jobs.items()}
         queue = subprocess.run(self._list_jobs, capture_output=True, text=True, timeout=40, check=True).stdout.split()
-        return [name for name, job in jobs.items() if job not in queue]
+        return [name for name, job_id in job_ids.items() if job_id not in queue]
 
     def _run(self) -> None:
         pause = POLL_SECONDS

@@ -10,6 +10,7 @@ import awkward as ak
 import numpy as np
 import uproot
 
+from coffea_pu import private
 from coffea_pu.errors import InputError
 from coffea_pu.io.files import find_tree, reading
 from coffea_pu.record.particles import Array, Particles
@@ -158,7 +159,7 @@ class NanoColumns(Columns):
     @cached_property
     def tree(self) -> Any:
         attrs = self._nano.attrs
-        handle = attrs.get(OPEN_FILE, getattr(attrs.get("@events_factory"), "file_handle", None))
+        handle = attrs[OPEN_FILE] if OPEN_FILE in attrs else private.factory_file(self._nano)
         if handle is None or handle.closed:
             return None
         directory = handle if isinstance(handle, uproot.ReadOnlyDirectory) else handle.root_directory

@@ -10,6 +10,7 @@ from typing import Any
 
 import uproot
 
+from coffea_pu import private
 from coffea_pu.errors import InputError, MissingFile, UserError
 from coffea_pu.io.remote import RemoteSource, passing
 from coffea_pu.io.servers import may_pass
@@ -68,21 +69,11 @@ def find_tree(file: Any, source: str, treename: str | None = None) -> tuple[str,
         wanted = [treename.strip("/")] if treename else TREE_NAMES
         for name in wanted:
             if name.partition(";")[0] in trees:
-                return name, _linked(file[name])
+                tree = file[name]
+                if not isinstance(tree, uproot.TTree):
+                    private.link_subfields(tree)
+                return name, tree
     raise InputError(f"{source}: no tree named {' or '.join(wanted)}; it has {', '.join(trees) or 'no tree'}")
-
-
-def _linked(tree: Any) -> Any:
-    """Give each field of an RNTuple its subfields. uproot searches all for each, which takes 13 s on a PFNano."""
-    if isinstance(tree, uproot.TTree) or tree.all_fields[0]._fields is not None:
-        return tree
-    fields = tree.all_fields
-    for field in fields:
-        field._fields = []
-    for field in reversed(fields):  # a field comes after its parent
-        if not field.top_level:
-            field.parent._fields[:0] = field._fields if field.is_anonymous else [field]
-    return tree
 
 
 def leaves_named(patterns: Iterable[str]) -> Callable[[Any], bool]:

@@ -11,6 +11,7 @@ from typing import Any
 
 import awkward as ak
 
+from coffea_pu import private
 from coffea_pu.io.branches import OPEN_FILE
 from coffea_pu.io.files import find_tree, open_file
 from coffea_pu.record.events import Events
@@ -32,7 +33,8 @@ def without_events(nano: Any) -> ak.Array:
 
 def project(nano: Any, patterns: Collection[str], further: Mapping[str, Callable[[Any], Any]]) -> Any:
     """Only the branches that match a pattern, so that dask reads no other; and `further` fields made of any."""
-    none, paths = without_events(nano), dict[str, Any]()
+    none = without_events(nano)
+    paths: dict[str, Any] = {}
     for field in none.fields:
         paths[name := field.rpartition("/")[2]] = field
         if "." not in name and (members := none[field].fields):  # a schema's collection
@@ -50,7 +52,7 @@ def _fields(getters: Mapping[str, Callable[[Any], Any]], nano: ak.Array) -> ak.A
 
 def places(nano: Any) -> list[Place | None]:
     """Where each partition was read, if the graph tells."""
-    read = [layer.inputs for layer in nano.dask.layers.values() if hasattr(layer, "io_func")]
+    read = private.dask_inputs(nano)
     known = len(read) == 1 and len(read[0]) == nano.npartitions and isinstance(read[0][0], tuple)
     return list(read[0]) if known and len(read[0][0]) == 5 else [None] * nano.npartitions
 

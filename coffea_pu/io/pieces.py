@@ -9,6 +9,7 @@ import numpy as np
 from coffea.nanoevents import NanoEventsFactory
 from coffea.nanoevents.util import key_to_tuple, tuple_to_key
 
+from coffea_pu import private
 from coffea_pu.io.branches import Columns, NanoColumns, TreeColumns
 from coffea_pu.io.garbage import collected
 from coffea_pu.record.particles import MAX_PARTICLES, Array
@@ -39,7 +40,8 @@ def pieces(nano: ak.Array, measure: Callable[[Columns], tuple[Array, Array]]) ->
     if len(nano) * MAX_PARTICLES <= PARTICLES:
         yield nano
         return
-    columns, cuts = NanoColumns(nano), []
+    columns = NanoColumns(nano)
+    cuts = []
     if (span := _span(nano, columns)) is not None:
         sizes, basket_ends = measure(TreeColumns(columns.tree, columns.source, *span))
         cuts = edges(sizes, basket_ends - span[0], PARTICLES)
@@ -59,16 +61,21 @@ def pieces(nano: ak.Array, measure: Callable[[Columns], tuple[Array, Array]]) ->
 
 def _span(nano: ak.Array, columns: NanoColumns) -> tuple[int, int] | None:
     """The entries that coffea made these events of, if they are read on demand from a file that is still open."""
-    factory = nano.attrs.get("@events_factory")
-    if getattr(factory, "_mode", None) != "virtual" or columns.tree is None or factory._mapping.preloaded_arrays:
+    factory = private.events_factory(nano)
+    if factory is None or columns.tree is None:
         return None
-    first, last = map(int, key_to_tuple(factory._partition_key)[2].split("-"))
+    parts = private.factory_parts(factory)
+    if not parts.reads_on_demand:
+        return None
+    _, _, entries = key_to_tuple(parts.partition_key)
+    first, last = map(int, entries.split("-"))
     return first, last
 
 
 def _index(nano: ak.Array, first: int, last: int) -> Array | None:
     """Which events of that range these are; None if they were reordered, or a field was changed."""
-    index, layout = np.arange(last - first), nano.layout
+    index = np.arange(last - first)
+    layout = nano.layout
     if layout.is_indexed and not layout.is_option:  # as after `nano[mask]`
         index, layout = np.asarray(layout.index), layout.content
     fresh = _remade(nano, first, last).layout
@@ -82,16 +89,17 @@ def _buffers(layout: Any) -> Iterator[Any]:
         yield layout.fields
     for name in ("data", "offsets", "starts", "index", "mask"):
         if (buffer := getattr(layout, name, None)) is not None:
-            yield getattr(buffer if name == "data" else buffer.data, "buffer_key", None)
+            yield private.buffer_origin(buffer if name == "data" else buffer.data)
     for content in layout.contents if layout.is_record or layout.is_union else [getattr(layout, "content", None)]:
         if content is not None:
             yield from _buffers(content)
 
 
 def _remade(nano: ak.Array, start: int, stop: int) -> ak.Array:
-    factory = nano.attrs["@events_factory"]
-    key = tuple_to_key((*key_to_tuple(factory._partition_key)[:2], f"{start}-{stop}"))
-    return NanoEventsFactory(factory._schema, factory._mapping, key, mode="virtual").events()
+    parts = private.factory_parts(private.events_factory(nano))
+    uuid, treename, _ = key_to_tuple(parts.partition_key)
+    key = tuple_to_key((uuid, treename, f"{start}-{stop}"))
+    return NanoEventsFactory(parts.schema, parts.mapping, key, mode="virtual").events()
 
 
 def _placed(piece: ak.Array, start: int | None) -> ak.Array:

@@ -62,10 +62,25 @@ class RemoteSource(Source):
     """uproot's `handler` for an address."""
 
     def __init__(self, file_path: str, **options: Any) -> None:
-        self._num_requests = self._num_requested_chunks = self._num_requested_bytes = 0
-        self._file_path, self._server = file_path, server(file_path)
-        self._threads, self._closed = ThreadPoolExecutor(4), False
+        super().__init__()
+        self._address = file_path
+        self._server = server(file_path)
+        self._threads = ThreadPoolExecutor(4)
+        self._closed = False
+        self._requests = self._bytes_read = 0
         self._size = _patiently(file_path, self._server.size)
+
+    @property
+    def file_path(self) -> str:
+        return self._address
+
+    @property
+    def num_requests(self) -> int:
+        return self._requests
+
+    @property
+    def num_requested_bytes(self) -> int:
+        return self._bytes_read
 
     @property
     def num_bytes(self) -> int:
@@ -85,20 +100,20 @@ class RemoteSource(Source):
 
     def _request(self, start: int, stop: int, timeout: float) -> bytes:
         if self._closed:
-            raise UserError(f"{self._file_path} is closed")
+            raise UserError(f"{self._address} is closed")
         data = self._server.read(start, stop, timeout)
         if len(data) == self._size > stop - start:
-            raise InputError(f"{self._file_path}: the server sends only whole files. Copy the file first.")
+            raise InputError(f"{self._address}: the server sends only whole files. Copy the file first.")
         if len(data) != stop - start:
             raise ConnectionError(f"got {len(data)} of {stop - start} bytes")
         return data
 
     def _read(self, start: int, stop: int) -> bytes:
         stop = min(stop, self._size)
-        self._num_requests += 1
-        self._num_requested_bytes += max(stop - start, 0)
+        self._requests += 1
+        self._bytes_read += max(stop - start, 0)
         parts = ((first, min(first + _REQUEST_BYTES, stop)) for first in range(start, stop, _REQUEST_BYTES))
-        return b"".join(_patiently(self._file_path, partial(self._request, *part)) for part in parts)
+        return b"".join(_patiently(self._address, partial(self._request, *part)) for part in parts)
 
     def chunk(self, start: int, stop: int) -> Chunk:
         return Chunk(self, start, stop, TrivialFuture(self._read(start, stop)))

@@ -9,7 +9,7 @@ from pathlib import Path
 import awkward as ak
 from coffea.nanoevents import NanoEventsFactory
 
-from coffea_pu import formats
+from coffea_pu import formats, private
 from coffea_pu.errors import InputError, within_memory
 from coffea_pu.io.branches import TreeColumns
 from coffea_pu.io.files import find_tree, leaves_named, reading
@@ -77,7 +77,7 @@ def process[T](file: File, span: Span, function: Callable[[ak.Array], T], all_br
         if (directory.file.fUUID, directory.file.fEND) != (file.uuid, file.stamp[0]):
             raise InputError(f"{item.path}: the file was replaced during the job. Run again.")
         # coffea would ask every branch for its type, which is slow, and which no schema here uses.
-        find_tree(directory, item.path, file.treename)[1].typenames = dict
+        private.hide_typenames(find_tree(directory, item.path, file.treename)[1])
         with collected():
             with reading(item.path, "the list of branches"), warnings.catch_warnings(action="ignore"):
                 events = NanoEventsFactory.from_root(

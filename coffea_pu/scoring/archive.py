@@ -10,6 +10,7 @@ import hist
 import numpy as np
 import uhi.io.zip
 
+from coffea_pu import private
 from coffea_pu.errors import UserError
 from coffea_pu.scoring.sums import Sparse, as_kept
 
@@ -34,7 +35,7 @@ def write_output(path: Path, output: Mapping[str, Any], about: Mapping[str, Any]
 
 def _write_hist(archive: zipfile.ZipFile, name: str, histogram: hist.Hist) -> None:
     """As `uhi.io.zip.write`, which before uhi 1.2 gives the edges of all a histogram's axes one name."""
-    described = histogram._to_uhi_()
+    described = private.to_uhi(histogram)
     parts = {"storage": described["storage"], **{f"axis_{n}": axis for n, axis in enumerate(described["axes"])}}
     for place, part in parts.items():
         for key in uhi.io.ARRAY_KEYS & part.keys():

@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from torch import fx
 
+from coffea_pu import private
 from coffea_pu.kernels.neighbours import Array
 from coffea_pu.nn.export.tracing import CHECKED, exporting, trace
 from coffea_pu.nn.model_file import Model
@@ -43,6 +44,6 @@ def _assert_checks(graph: fx.Graph) -> None:
         with graph.inserting_before(node):
             sound = graph.call_function(torch.ops.aten.eq.Scalar, (faults, 0))
             sound.meta["val"] = faults.meta["val"] == 0
-            graph.call_function(torch.ops.aten._assert_async.msg, (sound, message)).meta["val"] = None
+            graph.call_function(private.assertion_operator(), (sound, message)).meta["val"] = None
         node.replace_all_uses_with(values)
         graph.erase_node(node)
