@@ -35,13 +35,3 @@ def by_stored_weight(stored: Array) -> Array:
 def of_tracks(particles: Particles, values: Array) -> Array:
     """A small integer that means nothing for a neutral, and is −1 there."""
     return np.where(particles.charge != 0, values.astype(np.int16), np.int16(-1))
-
-
-def version_1_labels(particles: Particles) -> Array:
-    """From `fromPV`, with the loose tracks resolved as CMSSW's PuppiProducer does."""
-    from_pv = particles.further["fromPV"]
-    label = labels(particles.charge != 0, from_pv != 0)
-    loose = np.flatnonzero(((from_pv == 1) | (from_pv == 2)) & (particles.pt <= 20))
-    resolved = by_dz(particles.further["dz"][loose], 0.3) if "dz" in particles.further else UNLABELLED
-    label[loose] = np.where(np.abs(particles.eta[loose]) > 2.4, resolved, UNLABELLED)
-    return label

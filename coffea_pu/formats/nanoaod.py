@@ -10,7 +10,7 @@ from coffea_pu.formats import cms
 from coffea_pu.formats.protocol import Format
 from coffea_pu.io.branches import Columns
 from coffea_pu.io.files import reading
-from coffea_pu.record.columns import VERSION_1_LABEL
+from coffea_pu.nn.legacy.labels import with_version_1_labels
 from coffea_pu.record.events import VERTEX_EFFICIENCY, Events
 from coffea_pu.record.labels import UNLABELLED
 from coffea_pu.record.particles import FIELDS, Array, Particles, is_lepton
@@ -107,17 +107,9 @@ def _pf_candidates(columns: Columns, simulated: bool) -> tuple[Particles, Array,
     label, label_source = _track_labels(columns, particles.with_columns(**further))
     if simulated:  # its fromPV is only the label, and has no loose tracks
         further.pop("fromPV", None)
-    if "fromPV" in further:
-        further[VERSION_1_LABEL] = cms.version_1_labels(particles.with_columns(**further))
-    elif "puppiWeight" in further:
-        further[VERSION_1_LABEL] = cms.by_stored_weight(further["puppiWeight"])
-    elif "dz" in further:
-        further[VERSION_1_LABEL] = cms.by_dz(further["dz"], _DZ_LIMIT)
-    if VERSION_1_LABEL in further:
-        further[VERSION_1_LABEL][particles.charge == 0] = UNLABELLED
     if links := [name for name in _JET_LINKS if name in columns]:
         particles = particles.with_columns(inJet=_linked(columns, particles, links))
-    return particles.with_columns(**further), label, label_source
+    return with_version_1_labels(particles.with_columns(**further)), label, label_source
 
 
 def _linked(columns: Columns, particles: Particles, links: list[str]) -> Array:

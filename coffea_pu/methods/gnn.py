@@ -8,7 +8,6 @@ from typing import Any
 
 import awkward as ak
 import numpy as np
-import torch
 
 from coffea_pu.errors import UserError
 from coffea_pu.formats import as_events
@@ -19,9 +18,8 @@ from coffea_pu.nn.devices import check_device, describe, find_device
 from coffea_pu.nn.graph import Batch
 from coffea_pu.nn.legacy import version_1
 from coffea_pu.nn.model_file import Model
-from coffea_pu.record.columns import COLUMNS, VERSION_1_LABEL
+from coffea_pu.record.columns import COLUMNS
 from coffea_pu.record.events import Events
-from coffea_pu.record.labels import UNLABELLED
 from coffea_pu.record.particles import Array
 
 
@@ -64,7 +62,7 @@ class GNN:
     def __call__(self, events: Events | ak.Array) -> ak.Array:
         events = as_events(events)
         if self.stored.version_1:
-            events = _for_version_1(events)
+            events = version_1.as_released(events)
         batch = network_inputs(events, self.stored.columns)
         return events.weights_from(inference.predict(self.stored, batch, find_device(self.device)))
 
@@ -102,15 +100,3 @@ def column(events: Events, name: str) -> Array:
     if len(events.label) and not (name in COLUMNS and COLUMNS[name].optional):
         raise UserError(f"The network reads the particles' field {name!r}, which these events do not have as numbers")
     return np.full(len(events.label), np.nan, np.float32)
-
-
-def _for_version_1(events: Events) -> Events:
-    """The events with the labels and the tracker's extent that a network of format 1 was released with."""
-    flat = events.flat
-    tracks = (flat.charge != 0) & (flat.pt > 0)
-    if VERSION_1_LABEL in flat.further:
-        events = replace(events, label=np.where(tracks, flat.further[VERSION_1_LABEL], np.int8(UNLABELLED)))
-    if "tracker_eta" in events.estimated and len(events):
-        extent = version_1.tracker_eta(torch.tensor(flat.eta), torch.tensor(tracks), torch.tensor(flat.offsets))
-        events = replace(events, tracker_eta=extent.double().numpy())
-    return events

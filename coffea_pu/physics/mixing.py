@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coffea_pu.formats import cms
-from coffea_pu.record.columns import VERSION_1_LABEL
+from coffea_pu.nn.legacy.labels import version_1_labels_as_pileup
 from coffea_pu.record.events import Events
 from coffea_pu.record.labels import LV, PU, UNLABELLED
 from coffea_pu.record.particles import Array, Particles, wrap_phi
@@ -42,10 +41,7 @@ def _as_pileup(events: Events, turn: Array, shift: Array) -> Events:
         changed["vertex"] = np.where(known["vertex"] < 0, known["vertex"], known["vertex"] + _OTHER_VERTICES)
     if "fromPV" in known:
         changed["fromPV"] = np.array([0, 1, 1, 0, -1], np.int16)[known["fromPV"]]
-    flat = flat.with_columns(**changed)
-    if VERSION_1_LABEL in known:
-        old = np.where(known[VERSION_1_LABEL] == LV, np.int8(PU), known[VERSION_1_LABEL])
-        flat = flat.with_columns(**{VERSION_1_LABEL: cms.version_1_labels(flat) if "fromPV" in known else old})
+    flat = version_1_labels_as_pileup(flat.with_columns(**changed))
     return replace(events, flat=flat, label=np.where(events.label == LV, np.int8(PU), events.label))
 
 

@@ -11,7 +11,7 @@ from coffea_pu.formats import cms
 from coffea_pu.formats.miniaod.schema import BRANCHES, CANDIDATES, GENERATED, GENERATOR, VERTICES, MiniAODSchema
 from coffea_pu.formats.protocol import Format
 from coffea_pu.io.branches import Columns, flatten
-from coffea_pu.record.columns import VERSION_1_LABEL
+from coffea_pu.nn.legacy.labels import with_version_1_labels
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array, Particles, is_lepton
 
@@ -75,7 +75,7 @@ def _read(columns: Columns, truth: bool, **acceptance: Any) -> Events:
     particles = particles.with_columns(**association, **_stored_weights(member))
     label = cms.labels(association["pvAssocQuality"] >= cms.USED_IN_FIT, association["vertex"] == 0)
     return Events.assemble(
-        particles.with_columns(**{VERSION_1_LABEL: cms.version_1_labels(particles)}),
+        with_version_1_labels(particles),
         cms.without_pileup_leptons(particles, label),
         "the vertices' fits",
         n_vertices=n_vertices,

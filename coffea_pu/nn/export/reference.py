@@ -5,8 +5,8 @@ import torch
 
 from coffea_pu.kernels.neighbours import Array
 from coffea_pu.nn import inference
+from coffea_pu.nn.legacy import version_1
 from coffea_pu.nn.model_file import Model
-from coffea_pu.record.columns import VERSION_1_LABEL
 from coffea_pu.record.labels import LV, PU, UNLABELLED
 
 WHOLE_NUMBERS = ("label", "charge", "pdgId")
@@ -36,11 +36,12 @@ def inputs(model: Model) -> dict[str, Array]:
         "dz": dz,
     }
     known["pdgId"][(charge == 0) & (rng.random(total) < 0.4)] = 130
-    known[VERSION_1_LABEL] = known["label"]
     particles = {
         name: known.get(name, rng.random(total)).astype(np.int64 if name in WHOLE_NUMBERS else np.float32)
-        for name in ("pt", "eta", "phi", "label", *model.columns, *[VERSION_1_LABEL] * model.version_1)
+        for name in ("pt", "eta", "phi", "label", *model.columns)
     }
+    if model.version_1:
+        particles |= version_1.reference_inputs(particles["label"])
     return particles | {"counts": np.array(_COUNTS, np.int64), "tracker_eta": np.full(len(_COUNTS), 2.5, np.float32)}
 
 

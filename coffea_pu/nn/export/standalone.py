@@ -9,7 +9,6 @@ from coffea_pu.nn.checks import checked
 from coffea_pu.nn.graph import Batch, offsets_of
 from coffea_pu.nn.legacy import version_1
 from coffea_pu.nn.model_file import Model
-from coffea_pu.record.columns import VERSION_1_LABEL
 
 
 def _checked_label(label: Tensor) -> Tensor:
@@ -22,7 +21,8 @@ class Standalone(nn.Module):
 
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self.network, self.version_1, self.version_1_label = model.network(), model.version_1, VERSION_1_LABEL
+        self.network = model.network()
+        self.released_labels = version_1.ExportedLabels() if model.version_1 else None
 
     def forward(
         self,
@@ -40,9 +40,8 @@ class Standalone(nn.Module):
         physical = (pt >= 0) & (pt < 1e12) & (phi.abs() < math.inf) & ((eta.abs() < 20) | ~live)
         pt = checked(pt, ~physical, "pt, eta and phi must be finite and physical")
         label = _checked_label(label)
-        if self.version_1 and self.version_1_label in columns:
-            released = columns[self.version_1_label].float()
-            label = _checked_label(torch.where(released.isnan(), label.float(), released).long())
+        if self.released_labels is not None:
+            label = _checked_label(self.released_labels(label, columns))
         live = pt > 0  # anew, so that in ONNX all that follows waits for the checks
         turn = torch.tensor(2 * math.pi, dtype=torch.float64, device=pt.device)
         wrapped = (phi.double() - turn * torch.round(phi.double() / turn)).float()

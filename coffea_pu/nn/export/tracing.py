@@ -14,6 +14,7 @@ from coffea_pu.kernels.neighbours import Array
 from coffea_pu.nn.export.standalone import Standalone
 from coffea_pu.nn.export.tiled import use_tiles
 from coffea_pu.nn.model_file import Model
+from coffea_pu.private import LibraryChanged
 
 PER_EVENT = ("counts", "tracker_eta")
 
@@ -62,7 +63,7 @@ def exporting(form: str) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stderr(StringIO()):
             yield
-    except ImportError, MemoryError, OSError:
+    except (ImportError, MemoryError, OSError, LibraryChanged):
         raise
     except Exception as error:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
