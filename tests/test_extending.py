@@ -36,7 +36,8 @@ def test_a_new_column_goes_from_arrays_through_training_to_the_export(tmp_path, 
     with without_deprecations():
         exported = torch.jit.load(pu.export(tmp_path / "m", tmp_path / "m.pt"))
     one = {name: torch.tensor(events.particles[0][name].to_numpy()) for name in events.particles.fields}
-    arguments = [one[name] for name in ("pt", "eta", "phi", "label", "pdgId")]
+    one["counts"] = torch.tensor([len(one["pt"])])
+    arguments = [one[name] for name in ("pt", "eta", "phi", "label", "counts", "charge", "pdgId")]
     np.testing.assert_allclose(exported(*arguments, columns={"time": one["time"]}), gnn(events)[0], atol=1e-4)
     with pytest.raises(torch.jit.Error, match="needs the argument or column time"):
         exported(*arguments)

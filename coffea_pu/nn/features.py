@@ -21,13 +21,12 @@ WHERE_TO_DEFINE = (
 class Feature(NamedTuple):
     compute: Compute
     columns: tuple[str, ...]
-    reads_sign: bool
 
 
 FEATURES: dict[str, Feature] = {}
 
 
-def feature(*columns: str, reads_sign: bool = True) -> Callable[[Compute], Compute]:
+def feature(*columns: str) -> Callable[[Compute], Compute]:
     """Register a function from a `Batch` to one number a particle as a feature, under the function's name.
 
     Define it in a module that the workers can import, in the subset of Python that TorchScript compiles.
@@ -35,8 +34,6 @@ def feature(*columns: str, reads_sign: bool = True) -> Callable[[Compute], Compu
     Args:
         columns: The fields of `events.particles` that it reads. `pt`, `eta`, `phi` and `label` are attributes of the
             batch, and the others are in `batch.columns`.
-        reads_sign: False if, of `charge`, it asks only whether that is zero. A TorchScript export that is given no
-            `charge` can then tell the tracks by their `pdgId`.
 
     Example:
         >>> @pu.extend.feature("time")
@@ -48,7 +45,7 @@ def feature(*columns: str, reads_sign: bool = True) -> Callable[[Compute], Compu
         known = FEATURES.get(compute.__name__)
         if known is not None and known.compute.__module__ != compute.__module__:
             raise UserError(f"The feature {compute.__name__!r} is already defined in {known.compute.__module__}")
-        FEATURES[compute.__name__] = Feature(compute, columns, reads_sign and "charge" in columns)
+        FEATURES[compute.__name__] = Feature(compute, columns)
         return compute
 
     return register
@@ -113,7 +110,7 @@ def is_unlabelled(batch: Batch) -> Tensor:
     return batch.label == 2
 
 
-@feature("label", "charge", reads_sign=False)
+@feature("label", "charge")
 def is_loose(batch: Batch) -> Tensor:
     """A track that is in no vertex's fit."""
     return (batch.label == 2) & (batch.columns["charge"] != 0)
@@ -144,13 +141,13 @@ def puppi_weight(batch: Batch) -> Tensor:
     return batch.columns["puppi"]
 
 
-@feature("label", "charge", "dz", reads_sign=False)
+@feature("label", "charge", "dz")
 def log_dz(batch: Batch) -> Tensor:
     """ln(|dz| / 0.3 cm) of a loose track, for |dz| held between 30 μm and 20 cm; 0 where there is none."""
     return (batch.columns["dz"].abs().nan_to_num(0.3).clamp(0.003, 20.0) / 0.3).log() * is_loose(batch)
 
 
-@feature("label", "charge", "dz", reads_sign=False)
+@feature("label", "charge", "dz")
 def dz_closeness(batch: Batch) -> Tensor:
     """1 / (1 + (dz / 0.15 cm)²) of a loose track; 0 where there is none."""
     return (1 / (1 + (batch.columns["dz"] / 0.15).square())).nan_to_num(0.0) * is_loose(batch)

@@ -58,7 +58,7 @@ REAL = [
 FAULTS = {
     "counts must add up": {"counts": [1, 1]},
     "finite and physical": {"eta": [0, np.nan, 0]},
-    "label must be": {"label": [2, 3, 1]},
+    "label must be": {"label": [2, 2, 3]},
 }
 
 
@@ -101,8 +101,9 @@ def test_onnx_has_standard_operators_the_documented_inputs_and_no_path(in_onnx):
     assert {node.domain for node in stored.graph.node} == {""}
     assert not stored.functions
     types = {each.name: onnx.TensorProto.DataType.Name(each.type.tensor_type.elem_type) for each in stored.graph.input}
-    further = {"charge": "INT64", "pdgId": "INT64", "dz": "FLOAT"} if gnn.model == "default" else {"labelV1": "FLOAT"}
-    assert types == {"pt": "FLOAT", "eta": "FLOAT", "phi": "FLOAT", "label": "INT64", "counts": "INT64"} | further
+    further = {"pdgId": "INT64", "dz": "FLOAT"} if gnn.model == "default" else {"labelV1": "FLOAT"}
+    common = dict.fromkeys(("pt", "eta", "phi"), "FLOAT") | dict.fromkeys(("label", "charge", "counts"), "INT64")
+    assert types == common | further
     assert json.loads(stored.metadata_props[0].value) == gnn.about
     assert b"coffea_pu/" not in path.read_bytes()
 
@@ -190,27 +191,37 @@ def test_torchscript_keeps_events_apart_under_coffeas_wrapper(tmp_path):
     np.testing.assert_allclose(weights, flat(pu.GNN()(events)), atol=1e-5)
 
 
-def test_torchscript_refuses_more_than_one_events_particles_without_counts(scripted):
+def test_torchscript_refuses_an_event_of_too_many_particles(scripted):
     ones = torch.ones(MAX_PARTICLES + 1)
-    with pytest.raises(torch.jit.Error, match=f"at most {MAX_PARTICLES:,} particles: give each event's counts"):
-        scripted(ones, ones, ones, ones.long(), ones.long())
+    with pytest.raises(torch.jit.Error, match=f"at most {MAX_PARTICLES:,} particles"):
+        scripted(ones, ones, ones, ones.long(), torch.tensor([len(ones)]), ones.long(), ones.long())
+
+
+@pytest.mark.parametrize("name", ["counts", "charge", "pdgId"])
+def test_torchscript_guesses_no_input(scripted, events, name):
+    given = {key: torch.from_numpy(values) for key, values in arrays(events).items() if key != name}
+    with pytest.raises((RuntimeError, torch.jit.Error), match=f"argument '{name}'|argument or column {name}"):
+        scripted(**given)
 
 
 @pytest.mark.parametrize("model", ["default", DATA / "v1/retrained.safetensors"], ids=["default", "version 1"])
-def test_torchscript_takes_one_event_without_counts_or_charge_and_with_any_range_of_phi(tmp_path, model):
-    exported = loaded(model, tmp_path)
-    for one in pu.read(DATA / "v1/detector.root").particles:
-        tensors = {name: torch.tensor(one[name].to_numpy()) for name in ("pt", "eta", "phi", "label", "pdgId", "dz")}
-        tensors["label"] = tensors["label"] if model == "default" else torch.tensor(one.labelV1.to_numpy())
-        tensors["phi"] = tensors["phi"].double() % (2 * np.pi)
-        weights = exported(*list(tensors.values())[:5], dz=tensors["dz"])
-        np.testing.assert_allclose(weights, flat(pu.GNN(model)(pu.from_arrays(one[None]))), atol=1e-4)
+def test_torchscript_takes_any_range_of_phi(tmp_path, model):
+    events = pu.from_arrays(pu.read(DATA / "v1/detector.root").particles)
+    given = {name: torch.from_numpy(values) for name, values in arrays(events).items()}
+    given["phi"] = given["phi"].double() % (2 * np.pi)
+    np.testing.assert_allclose(loaded(model, tmp_path)(**given), flat(pu.GNN(model)(events)), atol=1e-4)
 
 
-def test_a_network_that_reads_the_sign_of_a_charge_is_not_given_a_guess(tmp_path):
-    ones = torch.ones(2)
-    with pytest.raises(torch.jit.Error, match="needs the argument or column charge"):
-        loaded(DATA / "v2/slides.safetensors", tmp_path)(ones, ones, ones, ones.long(), ones.long(), puppi=ones)
+@pytest.mark.parametrize("label", [pu.PU, pu.LV, -1])
+def test_both_exports_ignore_a_neutrals_label_as_the_package_does(in_onnx, scripted, label):
+    gnn, _, run = in_onnx
+    events = pu.read(DATA / "v1/detector.root", 0, 2)
+    given = arrays(events)
+    for name in ("label", "labelV1"):
+        given[name][given["charge"] == 0] = label
+    np.testing.assert_allclose(run(given), flat(gnn(events)), atol=1e-4)
+    tensors = {name: torch.from_numpy(values) for name, values in given.items()}
+    np.testing.assert_allclose(scripted(**tensors), flat(pu.GNN()(events)), atol=1e-4)
 
 
 def test_a_reference_file_is_not_replaced_unasked(tmp_path):

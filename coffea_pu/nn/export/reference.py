@@ -16,9 +16,11 @@ _COUNTS = (700, 0, 1, 300)
 def inputs(model: Model) -> dict[str, Array]:
     """By name and type as ONNX takes them. The events hold what an integration is likely to get wrong.
 
-    Those are an empty event, one of a single particle, a jet across φ = ±π, slots without pT, and tracks without dz.
+    Those are an empty event, one of a single particle, a jet across φ = ±π, slots without pT, tracks without dz,
+    and neutrals with a track's label.
     """
-    rng, total = np.random.default_rng(0), sum(_COUNTS)
+    rng = np.random.default_rng(0)
+    total = sum(_COUNTS)
     in_jet = rng.random(total) < 0.1
     eta = np.where(in_jet, rng.normal(1, 0.2, total), rng.uniform(-4.5, 4.5, total))
     phi = np.where(in_jet, rng.normal(0, 0.2, total), rng.uniform(0, 2 * np.pi, total)) % (2 * np.pi) - np.pi
@@ -36,9 +38,10 @@ def inputs(model: Model) -> dict[str, Array]:
         "dz": dz,
     }
     known["pdgId"][(charge == 0) & (rng.random(total) < 0.4)] = 130
+    known["label"][(charge == 0) & (rng.random(total) < 0.05)] = LV
     particles = {
         name: known.get(name, rng.random(total)).astype(np.int64 if name in WHOLE_NUMBERS else np.float32)
-        for name in ("pt", "eta", "phi", "label", *model.columns)
+        for name in ("pt", "eta", "phi", "label", "charge", *model.columns)
     }
     if model.version_1:
         particles |= version_1.reference_inputs(particles["label"])
@@ -48,8 +51,11 @@ def inputs(model: Model) -> dict[str, Array]:
 def weights(model: Model, given: dict[str, Array]) -> Array:
     """What the package itself makes of these `inputs`."""
     particles = dict(given)
-    counts, tracker_eta, live = particles.pop("counts"), particles.pop("tracker_eta"), given["pt"] > 0
-    label = particles["label"] = np.where(live, given["label"], UNLABELLED).astype(np.int8)
-    batch, result = inference.make_batch(particles, np.cumsum([0, *counts]), tracker_eta), (label == LV).astype("f4")
-    result[(label == UNLABELLED) & live] = inference.predict(model, batch, torch.device("cpu"))
+    offsets = np.cumsum([0, *particles.pop("counts")])
+    tracker_eta = particles.pop("tracker_eta")
+    live = given["pt"] > 0
+    label = np.where(live & (given["charge"] != 0), given["label"], UNLABELLED).astype(np.int8)
+    batch = inference.make_batch(particles | {"label": label}, offsets, tracker_eta)
+    result = (label == LV).astype(np.float32)
+    result[live & (label == UNLABELLED)] = inference.predict(model, batch, torch.device("cpu"))
     return result

@@ -11,18 +11,29 @@ from coffea_pu.nn.legacy import version_1
 from coffea_pu.nn.model_file import Model
 
 
-def _checked_label(label: Tensor) -> Tensor:
-    message = "label must be 0 (pileup track), 1 (leading-vertex track) or 2 (any other particle)"
-    return checked(label, (label < 0) | (label > 2), message)
+def _wrapped(phi: Tensor) -> Tensor:
+    """φ within ±π. A value that is there already is not rounded anew."""
+    turn = torch.tensor(2 * math.pi, dtype=torch.float64, device=phi.device)
+    wrapped = (phi.double() - turn * torch.round(phi.double() / turn)).float()
+    return torch.where(phi.float().abs() > math.pi, wrapped, phi.float())
 
 
 class Standalone(nn.Module):
-    """What both exports share. The particles' arrays are flat over the events, and `counts` says how many each has."""
+    """What all exports share. The particles' arrays are flat over the events, and `counts` says how many each has.
+
+    `columns` holds `charge`, and whatever else the network reads.
+    """
 
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.network = model.network()
         self.released_labels = version_1.ExportedLabels() if model.version_1 else None
+
+    def _track_labels(self, label: Tensor, tracks: Tensor) -> Tensor:
+        """As in the event record, only a track has a label. What is given for another particle is ignored."""
+        label = label.masked_fill(~tracks, self.network.UNLABELLED)
+        message = "label must be 0 (pileup track), 1 (leading-vertex track) or 2 (any other particle)"
+        return checked(label, (label < 0) | (label > 2), message)
 
     def forward(
         self,
@@ -35,26 +46,27 @@ class Standalone(nn.Module):
         tracker_eta: Tensor | None,
     ) -> Tensor:
         counts = checked(counts, (counts < 0) | (counts.sum() != pt.shape[0]), "counts must add up to the particles")
-        counts = checked(counts, counts > 100_000, "an event has at most 100,000 particles: give each event's counts")
-        live = pt > 0
-        physical = (pt >= 0) & (pt < 1e12) & (phi.abs() < math.inf) & ((eta.abs() < 20) | ~live)
+        counts = checked(counts, counts > 100_000, "an event has at most 100,000 particles")
+        physical = (pt >= 0) & (pt < 1e12) & (phi.abs() < math.inf) & ((eta.abs() < 20) | (pt == 0))
         pt = checked(pt, ~physical, "pt, eta and phi must be finite and physical")
-        label = _checked_label(label)
-        if self.released_labels is not None:
-            label = _checked_label(self.released_labels(label, columns))
-        live = pt > 0  # anew, so that in ONNX all that follows waits for the checks
-        turn = torch.tensor(2 * math.pi, dtype=torch.float64, device=pt.device)
-        wrapped = (phi.double() - turn * torch.round(phi.double() / turn)).float()
-        phi = torch.where(phi.float().abs() > math.pi, wrapped, phi.float()) * live
-        label = label.masked_fill(~live, self.network.UNLABELLED)
-        eta, unlabelled = eta.masked_fill(~live, 0.0), label == self.network.UNLABELLED
 
-        offsets, event = offsets_of(counts.int()), torch.repeat_interleave(counts, output_size=pt.shape[0]).int()
-        extent = version_1.tracker_eta(eta, ~unlabelled, offsets)  # only networks of format 1 read it
+        live = pt > 0  # of the checked pt, so that in ONNX all that follows waits for the check
+        eta = eta.masked_fill(~live, 0.0)
+        phi = _wrapped(phi) * live
+        tracks = live & (columns["charge"] != 0)
+        label = self._track_labels(label, tracks)
+        if self.released_labels is not None:
+            label = self._track_labels(self.released_labels(label, columns), tracks)
+
+        offsets = offsets_of(counts.int())
+        event = torch.repeat_interleave(counts, output_size=pt.shape[0]).int()
+        extent = version_1.tracker_eta(eta, tracks, offsets)  # of the package's networks, only format 1 reads it
         if tracker_eta is not None:
             extent = torch.where(tracker_eta.isnan(), extent, tracker_eta)
         batch = Batch(pt, eta, phi, label, columns, event, offsets, extent)
-        weights, queries = (label == self.network.LV).float(), torch.nonzero(unlabelled & live).squeeze(1)
+
+        weights = (label == self.network.LV).float()
+        queries = torch.nonzero(live & (label == self.network.UNLABELLED)).squeeze(1)
         if torch.jit.is_scripting():  # noqa: SIM102 (ONNX takes empty tensors, where some of torch's kernels do not)
             if queries.shape[0] == 0:
                 return weights
