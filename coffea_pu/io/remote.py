@@ -16,13 +16,15 @@ from uproot.source.coalesce import CoalesceConfig, coalesce_requests
 from uproot.source.futures import TrivialFuture
 
 from coffea_pu.errors import InputError, PassingError, UserError
-from coffea_pu.io.servers import may_pass, server
+from coffea_pu.io.servers import Timeout, may_pass, server
 
 TIMEOUT = "COFFEA_PU_TIMEOUT"
-"""The variable that sets the seconds until a request first counts as stalled. Every other wait scales with it."""
+"""The variable that sets the seconds until a read first counts as stalled. Every other wait scales with it."""
 
-_STALLS = (1, 2, 6)  # timeouts, in units of the first
+# These three are in units of the first timeout, 5 s. An open gets coffea's 60 s at first, and CMSSW's 180 s at last.
+_TIMEOUTS = (Timeout(read=1, open=12), Timeout(read=2, open=24), Timeout(read=6, open=36))
 _PAUSES = (0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
+_SILENCE = 3  # after which a stall is reported
 _REQUEST_BYTES = 4 << 20  # XRootD's timeout is for a whole request, so none may be long
 _SEPARATE = CoalesceConfig(max_request_ranges=1)
 
@@ -41,19 +43,23 @@ def passing(source: str, error: BaseException) -> PassingError:
     return PassingError(f"{source}: its server or the network keeps failing ({cause}); the file itself may be sound.")
 
 
-def _patiently[T](address: str, request: Callable[[float], T]) -> T:
+def _patiently[T](address: str, request: Callable[[Timeout], T]) -> T:
     """Repeat a request, with longer pauses after each failure and a longer timeout after each stall."""
-    unit, stalls, pauses = _first_timeout(), 0, list(_PAUSES)
+    unit = _first_timeout()
+    timeouts = [Timeout(read=unit * each.read, open=unit * each.open) for each in _TIMEOUTS]
+    pauses = list(_PAUSES)
+    start = time.monotonic()
     while True:
         try:
-            return request(unit * _STALLS[stalls])
+            return request(timeouts[0])
         except Exception as error:
             if isinstance(error, UserError) or not may_pass(error):
                 raise
-            stalls += isinstance(error, TimeoutError)
-            if stalls == len(_STALLS) or not pauses:
+            if stalled := isinstance(error, TimeoutError):
+                timeouts.pop(0)
+            if not timeouts or not pauses:
                 raise passing(address, error) from error
-            if stalls == len(_STALLS) - 1 and isinstance(error, TimeoutError):
+            if stalled and time.monotonic() - start >= unit * _SILENCE:
                 logging.getLogger(__name__).warning("%s: the server does not answer. Trying again.", address)
         time.sleep(unit * pauses.pop(0) * random.uniform(0.75, 1.25))  # so that workers do not return all at once
 
@@ -98,7 +104,7 @@ class RemoteSource(Source):
         self._threads.shutdown(wait=False, cancel_futures=True)
         self._server.close()
 
-    def _request(self, start: int, stop: int, timeout: float) -> bytes:
+    def _request(self, start: int, stop: int, timeout: Timeout) -> bytes:
         if self._closed:
             raise UserError(f"{self._address} is closed")
         data = self._server.read(start, stop, timeout)

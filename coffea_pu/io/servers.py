@@ -4,8 +4,12 @@ import errno
 import math
 import os
 import sys
+import threading
 import warnings
-from typing import Any, Protocol
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
 import fsspec
 
@@ -27,12 +31,20 @@ def may_pass(error: BaseException) -> bool:
     return error.__cause__ is not None and may_pass(error.__cause__)
 
 
+class Timeout(NamedTuple):
+    """The seconds until a request counts as stalled."""
+
+    read: float
+    open: float
+    """Longer, since a redirector first has to find a server with the file."""
+
+
 class Server(Protocol):
-    """A remote file. A request that gets no answer in `timeout` seconds raises `TimeoutError`."""
+    """A remote file. A request that gets no answer in time raises `TimeoutError`."""
 
-    def size(self, timeout: float) -> int: ...
+    def size(self, timeout: Timeout) -> int: ...
 
-    def read(self, start: int, stop: int, timeout: float) -> bytes: ...
+    def read(self, start: int, stop: int, timeout: Timeout) -> bytes: ...
 
     def close(self) -> None: ...
 
@@ -69,17 +81,31 @@ class _Fsspec:
                 raise MissingFile(f"{self._address}: no such file") from error
             raise
 
-    def size(self, timeout: float) -> int:
-        size = self._request("info", timeout)["size"]
+    def size(self, timeout: Timeout) -> int:
+        size = self._request("info", timeout.open)["size"]
         if size is None:
             raise InputError(f"{self._address}: the server does not tell the file's size. Copy the file first.")
         return size
 
-    def read(self, start: int, stop: int, timeout: float) -> bytes:
-        return self._request("cat_file", timeout, start=start, end=stop)
+    def read(self, start: int, stop: int, timeout: Timeout) -> bytes:
+        return self._request("cat_file", timeout.read, start=start, end=stop)
 
     def close(self) -> None:
         pass
+
+
+def _interruptibly[T](call: Callable[[], T]) -> T:
+    """Make a long call of a C library on another thread, so that Ctrl-C need not wait for its end."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome.result()
 
 
 class _XRootD:
@@ -101,13 +127,19 @@ class _XRootD:
         self._address, self._new_file = address, client.File
         self._file: Any = None
 
-    def _request(self, name: str, timeout: float, *arguments: Any) -> Any:
-        file, seconds = self._file, math.ceil(timeout)
+    def _open(self, seconds: float) -> Any:
+        file = self._new_file()
+        separator = "&" if "?" in self._address else "?"
+        address = f"{self._address}{separator}xrdcl.intent=coffeapu{os.getpid()}x{_XRootD.connection}"
+        status, _ = _interruptibly(partial(file.open, address, timeout=math.ceil(seconds)))
+        self._check(status)
+        return file
+
+    def _request(self, name: str, timeout: Timeout, *arguments: Any) -> Any:
+        file = self._file  # another thread may drop it
         if file is None:
-            file, intent = self._new_file(), f"xrdcl.intent=coffeapu{os.getpid()}x{_XRootD.connection}"
-            self._check(file.open(f"{self._address}{'&' if '?' in self._address else '?'}{intent}", timeout=seconds)[0])
-            self._file = file
-        status, answer = getattr(file, name)(*arguments, timeout=seconds)
+            file = self._file = self._open(timeout.open)
+        status, answer = getattr(file, name)(*arguments, timeout=math.ceil(timeout.read))
         self._check(status)
         return answer
 
@@ -124,10 +156,10 @@ class _XRootD:
         late = status.code in (status.errOperationExpired, status.errSocketTimeout)
         raise (TimeoutError if late else ConnectionError)(cause)
 
-    def size(self, timeout: float) -> int:
+    def size(self, timeout: Timeout) -> int:
         return self._request("stat", timeout, False).size
 
-    def read(self, start: int, stop: int, timeout: float) -> bytes:
+    def read(self, start: int, stop: int, timeout: Timeout) -> bytes:
         return self._request("read", timeout, start, stop - start)
 
     def close(self) -> None:

@@ -4,10 +4,12 @@ import itertools
 import os
 import shutil
 import socket
+import sys
 import tempfile
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import hist
 import pytest
@@ -75,6 +77,26 @@ def test_a_server_that_stays_down_stops_the_job_and_costs_no_finished_work(serve
     server.faults = iter(())
     summary = run(server.both, tmp_path).summary
     assert (summary["events"], summary["reused_events"]) == (80, 40)
+
+
+@pytest.mark.parametrize("scheme", ["root", "https"])
+def test_an_open_is_given_from_one_to_three_minutes(monkeypatch, scheme):
+    waited = []
+
+    def stall(*arguments, timeout):
+        waited.append(timeout if scheme == "root" else timeout.sock_read)
+        raise TimeoutError
+
+    def file_system(address, timeout):
+        return SimpleNamespace(info=partial(stall, timeout=timeout)), address
+
+    client = SimpleNamespace(File=lambda: SimpleNamespace(open=stall), EnvPutInt=lambda *setting: None)
+    monkeypatch.setitem(sys.modules, "XRootD", SimpleNamespace(client=client))
+    monkeypatch.setattr("fsspec.url_to_fs", file_system)
+    monkeypatch.delenv(TIMEOUT, raising=False)
+    with pytest.raises(PassingError):
+        pu.read(f"{scheme}://127.0.0.1//a.root")
+    assert waited == [60, 120, 180]
 
 
 def test_a_chunk_that_meets_an_outage_is_done_after_the_others(folder, tmp_path, monkeypatch, caplog):
