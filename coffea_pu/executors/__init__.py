@@ -4,6 +4,7 @@ import asyncio
 import copy
 import logging
 import os
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -197,6 +198,20 @@ def _end_with(driver: int) -> None:
 
 
 @contextmanager
+def shielded() -> Iterator[None]:
+    """The threads and processes that start in this block never get Ctrl-C. The caller gets it after the block.
+
+    A terminal signals every process of the job, but the driver alone must act: it saves the work and stops the
+    workers. They inherit the blocked signal, which also covers the seconds in which they import their libraries.
+    """
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
 def start(executor: Any, workers: int | None) -> Iterator[Pool]:
     """Start the workers, and stop them when the block ends, however it ends."""
     executor = choose(executor, workers)
@@ -213,7 +228,7 @@ def start(executor: Any, workers: int | None) -> Iterator[Pool]:
         environment = ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e12"}
         processes = loky.ProcessPoolExecutor(count, initializer=_end_with, initargs=(os.getpid(),), env=environment)
         try:
-            yield Pool(processes.submit, lambda: 2 * count)
+            yield Pool(shielded()(processes.submit), lambda: 2 * count)  # loky starts its workers in `submit`
         finally:
             processes.shutdown(kill_workers=True)
     else:

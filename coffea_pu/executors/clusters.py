@@ -19,7 +19,7 @@ import loky
 from distributed import Client, LocalCluster, Security
 
 from coffea_pu.errors import UserError
-from coffea_pu.executors import ONE_THREAD, choose
+from coffea_pu.executors import ONE_THREAD, choose, shielded
 from coffea_pu.executors.supervisor import Supervisor
 from coffea_pu.io.remote import TIMEOUT
 
@@ -171,6 +171,20 @@ def _require_main_guard() -> None:
         )
 
 
+def _local_cluster(workers: int, environment: Mapping[str, str]) -> LocalCluster:
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        security=True,
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": _LOOPBACK},
+        env=dict(environment),
+        scheduler_sync_interval=60,
+        silence_logs=logging.CRITICAL,
+    )
+
+
 @contextmanager
 def connect(
     executor: Any, workers: int | None, environment: Mapping[str, str], as_default: bool = False
@@ -184,18 +198,8 @@ def connect(
         stack.enter_context(dask.config.set({**_NO_PAGES, **_NO_PAUSE, **_NO_SAMPLING}))
         if executor == "dask":
             _require_main_guard()
-            local = LocalCluster(
-                n_workers=workers or loky.cpu_count(),
-                threads_per_worker=1,
-                host="127.0.0.1",
-                security=True,
-                dashboard_address=None,
-                scheduler_kwargs={"dashboard_address": _LOOPBACK},
-                env=dict(environment),
-                scheduler_sync_interval=60,
-                silence_logs=logging.CRITICAL,
-            )
-            target = stack.enter_context(local)
+            with shielded():
+                target = stack.enter_context(_local_cluster(workers or loky.cpu_count(), environment))
         elif executor in _SYSTEMS:
             target, supervisor = stack.enter_context(_batch(executor, workers or 1, environment))
         try:
