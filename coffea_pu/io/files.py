@@ -1,6 +1,7 @@
 """Opening a ROOT file, and finding its tree and branches."""
 
 import re
+import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from fnmatch import translate
@@ -9,9 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import uproot
+from uproot.model import UnknownClass
 
 from coffea_pu import private
-from coffea_pu.errors import InputError, MissingFile, UserError
+from coffea_pu.errors import InputError, MissingFile, PassingError, UserError
+from coffea_pu.io.damage import is_damage
 from coffea_pu.io.remote import RemoteSource, passing
 from coffea_pu.io.servers import may_pass
 
@@ -20,7 +23,7 @@ TREE_NAMES = ("Events", "Delphes")
 
 @contextmanager
 def reading(source: str, what: str) -> Iterator[None]:
-    """Turn whatever a library raises on damaged input into an error that names the file."""
+    """Say so if the file is damaged, or if its server or disk fails. A library's or our own fault is left as it is."""
     try:
         yield
     except UserError, MemoryError:
@@ -28,8 +31,16 @@ def reading(source: str, what: str) -> Iterator[None]:
     except Exception as error:
         if may_pass(error):
             raise passing(source, error) from error
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        raise InputError(f"{source}: cannot read {what}; the file may be damaged or cut short ({cause})") from error
+        if is_damage(error):
+            raise _damaged(source, what, (str(error).strip().splitlines() or [type(error).__name__])[0]) from error
+        if isinstance(error, OSError) and error.strerror:  # no permission, or too many open files
+            raise PassingError(f"{source}: cannot read {what} ({error}); the file itself may be sound.") from error
+        error.add_note(f"While reading {what} of {source}. This looks like a fault of the software, not of the file.")
+        raise
+
+
+def _damaged(source: str, what: str, cause: str) -> InputError:
+    return InputError(f"{source}: cannot read {what}; the file may be damaged or cut short ({cause})")
 
 
 def split_tree(name: str) -> tuple[str, str | None]:
@@ -40,19 +51,28 @@ def split_tree(name: str) -> tuple[str, str | None]:
     return f"{path}.root", tree or None
 
 
+def _require_root_file(source: str) -> None:
+    try:
+        mode = Path(source).stat().st_mode  # not `is_file`, which takes a folder without access for a missing file
+    except FileNotFoundError, NotADirectoryError:
+        mode = 0
+    if not stat.S_ISREG(mode):
+        raise MissingFile(f"{source}: {'is a folder, not a file' if stat.S_ISDIR(mode) else 'no such file'}")
+    with Path(source).open("rb") as stream:
+        if stream.read(4) != b"root":
+            raise InputError(f"{source}: not a ROOT file. Give a MiniAOD, PFNano, Delphes or simulated .root file.")
+
+
 def open_file(source: str) -> Any:
     """Open a ROOT file, by its path or by a `root://` or `https://` address."""
-    options: dict[str, type] = {"handler": RemoteSource} if "://" in source else {}
-    if "://" not in source:
-        with reading(source, "it"):
-            if not Path(source).is_file():
-                raise MissingFile(f"{source}: {'is a folder, not a file' if Path(source).is_dir() else 'no such file'}")
-        with reading(source, "it"), Path(source).open("rb") as stream:
-            if stream.read(4) != b"root":
-                raise InputError(f"{source}: not a ROOT file. Give a MiniAOD, PFNano, Delphes or simulated .root file.")
-        if "::" in source:  # which fsspec, the default, takes for a chain of addresses
-            options = {"handler": uproot.MemmapSource}
     with reading(source, "it"):
+        options: dict[str, type] = {}
+        if "://" in source:
+            options["handler"] = RemoteSource
+        else:
+            _require_root_file(source)
+            if "::" in source:  # which fsspec, the default, takes for a chain of addresses
+                options["handler"] = uproot.MemmapSource
         # As a dict, so that a colon in the name is not taken for an object path.
         file = uproot.open({source: None}, **options)
         if file.file.source.num_bytes < file.file.fEND:
@@ -69,11 +89,17 @@ def find_tree(file: Any, source: str, treename: str | None = None) -> tuple[str,
         wanted = [treename.strip("/")] if treename else TREE_NAMES
         for name in wanted:
             if name.partition(";")[0] in trees:
-                tree = file[name]
-                if not isinstance(tree, uproot.TTree):
-                    private.link_subfields(tree)
-                return name, tree
+                return name, _prepared(file[name], source)
     raise InputError(f"{source}: no tree named {' or '.join(wanted)}; it has {', '.join(trees) or 'no tree'}")
+
+
+def _prepared(tree: Any, source: str) -> Any:
+    if isinstance(tree, UnknownClass):
+        raise _damaged(source, "its tree", f"its class is {tree.classname!r}")
+    _ = tree.num_entries  # for which an RNTuple reads its footer and page lists, and so may find them damaged
+    if not isinstance(tree, uproot.TTree):
+        private.link_subfields(tree)
+    return tree
 
 
 def leaves_named(patterns: Iterable[str]) -> Callable[[Any], bool]:

@@ -1,14 +1,18 @@
 """The stored form of a processor's output."""
 
+import errno
+import io
 import json
+import lzma
 import zipfile
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import hist
 import numpy as np
-import uhi.io.zip
+import uhi.io
 
 from coffea_pu import private
 from coffea_pu.errors import UserError
@@ -18,6 +22,8 @@ FORMAT_VERSION = 1
 HISTOGRAMS = "histograms.zip"
 _INDEX = "index.json"
 _REFERENCE = "reference/"
+# What zipfile, json and numpy raise for bad bytes. A zip entry with a wrong flag or method gives a RuntimeError.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, KeyError, OSError, RuntimeError, ValueError)
 
 
 def write_output(path: Path, output: Mapping[str, Any], about: Mapping[str, Any]) -> None:
@@ -47,16 +53,33 @@ def _write_hist(archive: zipfile.ZipFile, name: str, histogram: hist.Hist) -> No
 
 def read_output(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """The output and the `about` that `write_output` stored. Nothing in the file is run."""
+    index, described = _unpacked(path)
+    output = {"reference": {}, **index["counts"]}
+    for name, description in described.items():
+        home = output["reference"] if name.startswith(_REFERENCE) else output
+        home[name.removeprefix(_REFERENCE)] = _growing(hist.Hist(description))
+    return output, index["about"]
+
+
+def _unpacked(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The index, and each histogram's description. Only what fails here is blamed on the file."""
+
+    def with_arrays(part: dict[str, Any]) -> dict[str, Any]:
+        names = {key: part[key] for key in uhi.io.ARRAY_KEYS if isinstance(part.get(key), str)}
+        return part | {key: np.load(io.BytesIO(archive.read(name))) for key, name in names.items()}
+
     try:
         with zipfile.ZipFile(path) as archive:
             index = json.loads(archive.read(_INDEX))
+            if not isinstance(index, dict) or not isinstance(index["format_version"], int):
+                raise ValueError("it has no format version")
             if index["format_version"] <= FORMAT_VERSION:
-                output = {"reference": {}, **index["counts"]}
-                for name in index["histograms"]:
-                    home = output["reference"] if name.startswith(_REFERENCE) else output
-                    home[name.removeprefix(_REFERENCE)] = _growing(hist.Hist(uhi.io.zip.read(archive, name)))
-                return output, index["about"]
-    except Exception as error:
+                texts = {name: archive.read(f"{name}.json") for name in index["histograms"]}
+                described = {name: json.loads(text, object_hook=with_arrays) for name, text in texts.items()}
+                return {key: index[key] for key in ("counts", "about")}, described
+    except _DAMAGE as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # EINVAL: a position that is wrong
+            raise UserError(f"{path}: cannot be read ({error.strerror})") from error
         raise UserError(f"{path}: not results of coffea-pu, or damaged ones ({error})") from error
     raise UserError(f"{path}: results format {index['format_version']} is newer than this coffea-pu. Upgrade it.")
 
