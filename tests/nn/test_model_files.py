@@ -2,12 +2,14 @@ import json
 import pickle
 import subprocess
 import sys
+from contextlib import suppress
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from samples import flat
+from samples import DATA, flat
 
 import coffea_pu as pu
 from coffea_pu.nn.architectures import ARCHITECTURES
@@ -46,6 +48,11 @@ BAD = {
         lambda: altered(lambda a: a | {"architecture": a["architecture"] | {"features": ["new"]}}, name="default"),
         "'new' is not defined. Import",
     ),
+    "an unknown layer": (
+        lambda: altered(lambda a: a | {"architecture": a["architecture"] | {"layer": "gatec"}}),
+        "damaged",
+    ),
+    "no architecture": (lambda: altered(lambda a: a | {"architecture": 1}), "damaged"),
     "newer": (lambda: altered(lambda a: a | {"format_version": 3}), "newer"),
 }
 
@@ -55,6 +62,34 @@ def test_a_bad_model_file_is_refused_by_name(tmp_path, fault):
     (tmp_path / "m.safetensors").write_bytes(BAD[fault][0]())
     with pytest.raises(pu.UserError, match=rf"m\.safetensors: .*{BAD[fault][1]}"):
         pu.GNN(tmp_path / "m.safetensors")
+
+
+@pytest.mark.parametrize("name", ["v1/default", "v1/paper", "v2/default"])
+def test_a_flipped_bit_in_a_header_gives_a_model_or_one_message(tmp_path, name):
+    data = (DATA / f"{name}.safetensors").read_bytes()
+    rng = np.random.default_rng(0)
+    end = 8 + int.from_bytes(data[:8], "little")
+    settings = data.index(b"architecture")
+    for place in [*rng.integers(end, size=40), *range(settings, settings + 200, 3)]:
+        changed = bytearray(data)
+        changed[place] ^= 1 << int(rng.integers(7))
+        (tmp_path / "m").write_bytes(changed)
+        with suppress(pu.UserError):
+            Model.load(tmp_path / "m")
+
+
+def test_a_library_that_cannot_be_imported_is_not_blamed_on_the_model(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch_geometric.nn", None)
+    with pytest.raises(ImportError, match="torch_geometric"):
+        Model.load(DATA / "v2/graphsage.safetensors")
+
+
+@pytest.mark.parametrize("fault", [AttributeError, RuntimeError, TypeError])
+@pytest.mark.parametrize("place", ["torch.nn.Linear.__init__", "safetensors.torch.load"])
+def test_a_fault_of_a_library_is_not_blamed_on_the_model(monkeypatch, place, fault):
+    monkeypatch.setattr(place, Mock(side_effect=fault("changed")))
+    with pytest.raises(fault, match="changed"):
+        Model.load("paper")
 
 
 def test_loading_a_model_does_not_import_torchs_compiler():

@@ -21,7 +21,7 @@ _RENAMED = {"own": "root", "heard": "aggregated", "neutral_own": "neutral_root"}
 
 def architecture(stored: Mapping[str, Any]) -> dict[str, Any]:
     settings = dict(stored)
-    if settings["kind"] == "two_layers":
+    if settings["kind"] == "two_layers" and "extra_features" in settings:
         settings["features"] = SLIDES_FEATURES if settings.pop("extra_features") else PAPER_FEATURES
     return settings
 
