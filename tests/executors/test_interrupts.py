@@ -15,7 +15,8 @@ from coffea_pu import cli, executors
 def task(number):
     if number:
         print("busy", flush=True)
-        time.sleep(600)
+        for _ in range(1200):  # one long sleep would miss a signal that comes just before it
+            time.sleep(0.1)
 
 @cli.command.command()
 @click.argument("executor")
