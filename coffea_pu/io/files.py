@@ -96,7 +96,8 @@ def find_tree(file: Any, source: str, treename: str | None = None) -> tuple[str,
 def _prepared(tree: Any, source: str) -> Any:
     if isinstance(tree, UnknownClass):
         raise _damaged(source, "its tree", f"its class is {tree.classname!r}")
-    _ = tree.num_entries  # for which an RNTuple reads its footer and page lists, and so may find them damaged
+    if tree.num_entries < 0:  # to count them, an RNTuple reads its footer and page lists, which may be damaged too
+        raise _damaged(source, "its tree", f"it claims {tree.num_entries} entries")
     if not isinstance(tree, uproot.TTree):
         private.link_subfields(tree)
     return tree

@@ -25,7 +25,6 @@ def write(model: Model, example: Mapping[str, Array], path: Path) -> list[str]:
         for node in program.graph.nodes:
             node.meta = {key: node.meta[key] for key in ("val", "unbacked_bindings") if key in node.meta}  # no paths
         program.graph_module.recompile()
-        program.example_inputs = None  # which would be stored as a pickle
         with path.open("wb") as stream:
             torch.export.save(program, stream, extra_files={"about.json": json.dumps(model.about)})
     return list(example)

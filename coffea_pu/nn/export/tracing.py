@@ -49,7 +49,10 @@ def trace(model: Model, example: Mapping[str, Array]) -> torch.export.ExportedPr
     shapes = torch.export.ShapesCollection()
     for name, tensor in inputs.items():
         shapes[tensor] = {0: events if name in PER_EVENT else particles}
-    return torch.export.export(ByName(model).eval().requires_grad_(False), (), inputs, dynamic_shapes=shapes)
+    program = torch.export.export(ByName(model).eval().requires_grad_(False), (), inputs, dynamic_shapes=shapes)
+    # They would be stored as a pickle. And torch 2.15 makes guards of them that fail on a `forward` with `**inputs`.
+    program.example_inputs = None
+    return program
 
 
 @contextmanager
