@@ -14,6 +14,7 @@ from coffea_pu.kernels.neighbours import Array
 from coffea_pu.nn.export.standalone import Standalone
 from coffea_pu.nn.export.tiled import use_tiles
 from coffea_pu.nn.model_file import Model
+from coffea_pu.private import LibraryChanged
 
 PER_EVENT = ("counts", "tracker_eta")
 
@@ -48,7 +49,10 @@ def trace(model: Model, example: Mapping[str, Array]) -> torch.export.ExportedPr
     shapes = torch.export.ShapesCollection()
     for name, tensor in inputs.items():
         shapes[tensor] = {0: events if name in PER_EVENT else particles}
-    return torch.export.export(ByName(model).eval().requires_grad_(False), (), inputs, dynamic_shapes=shapes)
+    program = torch.export.export(ByName(model).eval().requires_grad_(False), (), inputs, dynamic_shapes=shapes)
+    # They would be stored as a pickle. And torch 2.15 makes guards of them that fail on a `forward` with `**inputs`.
+    program.example_inputs = None
+    return program
 
 
 @contextmanager
@@ -62,7 +66,7 @@ def exporting(form: str) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stderr(StringIO()):
             yield
-    except ImportError, MemoryError, OSError:
+    except (ImportError, MemoryError, OSError, LibraryChanged):
         raise
     except Exception as error:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
