@@ -6,7 +6,7 @@ of `tiles`, and its rows are padded to a multiple of eight.
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -48,7 +48,7 @@ class Parameters(NamedTuple):
     floor: tuple[float, ...]
 
     @classmethod
-    def of(cls, network: Cascade) -> Parameters:
+    def of(cls, network: Cascade) -> Self:
         rings, rounds, wide = network.rings, list[Any](network.rounds), network.widen.out_features
         layers: list[Any] = [rings.embed, *list(rings.output)[::2], network.first, network.second, network.output]
         return cls._make(
