@@ -75,7 +75,7 @@ def tune_puppi(files: Files, **options: Any) -> Tuning:
 
 def _scorable(found: Tuning) -> Tuning:
     if not found.best:
-        raise UserError("Too few events to tune on: none of MET, jet pT and jet mass can be scored")
+        raise UserError(f"Too few events to tune on. {found.why_unscored}.")
     return found
 
 

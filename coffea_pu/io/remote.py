@@ -15,6 +15,7 @@ from uproot.source.chunk import Chunk, Source
 from uproot.source.coalesce import CoalesceConfig, coalesce_requests
 from uproot.source.futures import TrivialFuture
 
+from coffea_pu.credentials import public_address
 from coffea_pu.errors import InputError, PassingError, UserError
 from coffea_pu.io.servers import Timeout, may_pass, server
 
@@ -60,7 +61,9 @@ def _patiently[T](address: str, request: Callable[[Timeout], T]) -> T:
             if not timeouts or not pauses:
                 raise passing(address, error) from error
             if stalled and time.monotonic() - start >= unit * _SILENCE:
-                logging.getLogger(__name__).warning("%s: the server does not answer. Trying again.", address)
+                logging.getLogger(__name__).warning(
+                    "%s: the server does not answer. Trying again.", public_address(address)
+                )
         time.sleep(unit * pauses.pop(0) * random.uniform(0.75, 1.25))  # so that workers do not return all at once
 
 

@@ -30,7 +30,7 @@ _PACKAGES = ("coffea-pu", "coffea", "awkward", "uproot", "hist", "fastjet", "num
 # What runs before or after the chunks, or only decides where they run. Any other file counts, a new one too.
 _NOT_IN_A_CHUNK = (
     *("__init__.py", "extend.py", "cli/", "executors/", "plots/", "simulation/", "training/", "nn/export/"),
-    *(f"scoring/{name}.py" for name in ("archive", "results", "scores", "sums", "tables")),
+    *(f"scoring/{name}.py" for name in ("archive", "results", "run_tables", "scores", "sums", "tables")),
     *("io/remote.py", "io/servers.py", "jobs/addresses.py", "jobs/ledger.py"),
 )
 

@@ -45,8 +45,10 @@ def _conditions(results: Results, dataset: str | None) -> str:
     events, simulated, vertices = (sum(each[key] for each in samples) for key in ("events", "simulated", "vertices"))
     if not events:
         return ""
-    kind = "Data" if not simulated else "Simulation" if simulated == events else "Data and simulation"
-    return f"{kind}, {vertices / events:.0f} vertices"
+    # Results of 0.2.0 count no data: there, all that is not simulation is data.
+    data = sum(each.get("data", each["events"] - each["simulated"]) for each in samples)
+    kinds = " and ".join(kind for kind, count in (("data", data), ("simulation", simulated)) if count)
+    return f"{kinds.capitalize() or 'Events'}, {vertices / events:.0f} vertices"
 
 
 def _drawings(results: Results, dataset: str | None) -> list[Drawing]:

@@ -14,12 +14,13 @@ from coffea_pu.physics.jets import DEFAULT_RADIUS, Clustering
 from coffea_pu.physics.met import missing
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Particles
+from coffea_pu.scoring.regions import is_forward
 from coffea_pu.training.cones import Cones
 from coffea_pu.training.inputs import batch_and_queries, every_weight
 from coffea_pu.training.recipe import Recipe
 
 _CELL, _COLUMNS, _ROWS = 0.1, 104, 64
-_JET_PT, _FORWARD = 20.0, 2.5
+_JET_PT = 20.0
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class Flow:
         # Those terms level off, and so give up on a jet that is lost. This one does not, in the first round either.
         central, forward, response = self.recipe.lost_jets
         shortfall = (true_pt + math.log(response) - torch.stack([pt, cones.log_pt_and_mass(first)[0]])).relu()
-        shares = shortfall.new_tensor(np.where(np.abs(jets.eta) < _FORWARD, central, forward))
+        shares = shortfall.new_tensor(np.where(is_forward(jets.eta), forward, central))
         return (errors.sum() + shortfall.new_tensor([1, self.recipe.first_round]) @ shortfall @ shares).float()
 
 
