@@ -40,8 +40,8 @@ def jets(
     """Anti-kt jets of the particles' four-vectors times their weights, by falling pT, with coffea's behaviours.
 
     By NanoAOD's names, each has the energy fractions `chHEF`, `neHEF`, `chEmEF`, `neEmEF`, `muEF`, `hfHEF` and
-    `hfEmEF`; `nConstituents`, `nElectrons` and `nMuons`; `chMultiplicity` and `neMultiplicity`, which are sums of
-    weights; and `rawFactor`, which is 1 − the uncorrected pT / `pt`.
+    `hfEmEF`; `nConstituents`, `nElectrons` and `nMuons`; `chMultiplicity` and `neMultiplicity`, which are rounded sums
+    of weights; and `rawFactor`, which is 1 − the uncorrected pT / `pt`.
 
     Args:
         events: The event record, or NanoEvents.

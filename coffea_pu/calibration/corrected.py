@@ -96,9 +96,8 @@ class Corrected:
         """How much of each jet corrects the MET: none of a soft or electromagnetic one, and never its muons."""
         parts = self.composition
         hadronic = 1 - parts["muEF"]
-        return hadronic * (
-            (hadronic * self.jets.pt > TYPE_1_PT) & (parts["chEmEF"] + parts["neEmEF"] < TYPE_1_EM_FRACTION)
-        )
+        electromagnetic = parts["chEmEF"] + parts["neEmEF"]
+        return hadronic * ((hadronic * self.jets.pt > TYPE_1_PT) & (electromagnetic < TYPE_1_EM_FRACTION))
 
     def type_1(self, variation: Array | float = 1.0) -> Array:
         """What to add to the MET, as rows of (px, py). The offset is the same in all directions, so it stays in."""

@@ -58,9 +58,9 @@ def test_the_fractions_share_a_jets_weighted_energy_among_its_species():
     species = {"chHEF": 211, "neHEF": 130, "chEmEF": -11, "neEmEF": 22, "muEF": 13, "hfHEF": 1, "hfEmEF": 2}
     rows = [(n, 0, n / 100, 1 if abs(code) in (11, 13, 211) else 2, code) for n, code in enumerate(species.values(), 1)]
     [[jet]] = pu.jets(by_hand([*rows, (9, 0, 0, 0)]), ak.Array([[1, 0.5, 1, 1, 1, 1, 1, 0]]))
-    assert [27 * jet[name] for name in species] == pytest.approx([1, 1, 3, 4, 5, 6, 7], rel=1e-3)
+    assert [27 * jet[name] for name in species] == pytest.approx([1, 1 + 6, 3, 4 + 7, 5, 6, 7], rel=1e-3)
     counts = ("nConstituents", "nElectrons", "nMuons", "chMultiplicity", "neMultiplicity", "rawFactor")
-    assert [jet[name] for name in counts] == [7, 1, 1, 3, 3.5, 0]
+    assert [jet[name] for name in counts] == [7, 1, 1, 3, 4, 0]
 
 
 def test_events_without_jets_give_every_field(events):
