@@ -42,7 +42,7 @@ class PileupProcessor(ChunkProcessor):
 
     Args:
         methods: By name, any callables from the event record to one weight a particle. Their jets and MET are
-            those that `jets` and `met` give of them.
+            those that `jets` and `met` give of them, less the jets that hold an isolated lepton.
         selection: From NanoEvents to a mask; or several such cuts by name, applied in order.
         weight: From NanoEvents, before the selection, to the whole event weight. By default, the generator weight.
         radii: The anti-kt radii; by default those of the calibrations, or else 0.7.
@@ -96,7 +96,7 @@ class PileupProcessor(ChunkProcessor):
         for radius in self.radii:
             calibration = calibrations.get((name, radius))
             jets = reconstruction.jets(radius, _CALIBRATED_PT if calibration else 0.0, calibration).jets
-            book.jets(name, radius, jets, truth)
+            jets = book.jets(name, radius, jets, truth)
             if self.substructure:
                 book.substructure(name, radius, jets, reconstruction.clustering)
         calibration = calibrations.get((name, self.radii[0]))
@@ -139,7 +139,7 @@ class PileupProcessor(ChunkProcessor):
         if truth is not None:
             reference.met("truth", truth.met, None)
             for radius, jets in truth.jets.items():
-                reference.jets("truth", radius, jets, None)
+                reference.distributions("truth", radius, jets)
                 if self.substructure:
                     reference.substructure("truth", radius, jets, truth.clustering)
             if self.per_particle:

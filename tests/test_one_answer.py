@@ -14,6 +14,7 @@ from coffea_pu.calibration.stored import Calibration
 from coffea_pu.credentials import public_address, public_text
 from coffea_pu.methods import identity, names
 from coffea_pu.methods.names import named_methods
+from coffea_pu.physics import leptons
 from coffea_pu.scoring import scores
 from coffea_pu.scoring.validation import gathering
 from coffea_pu.scoring.validation.balance import Imbalance
@@ -31,11 +32,14 @@ def test_on_collisions_every_method_has_the_same_jets_and_met_through_every_inte
     with uproot.open(next(tmp_path.glob("*.root"))) as file:
         written = file["Events"].arrays(entry_stop=300)
     output = pu.PileupProcessor(methods).fill(events)
+    isolated = events.particles[events.flat.jagged(np.isin(np.arange(len(events.label)), leptons.isolated(events)))]
+    assert ak.mean(ak.num(isolated) > 0) > 0.3
     for name, method in methods.items():
         jets, met = pu.jets(events, method, min_pt=10), pu.met(events, method)
         np.testing.assert_allclose(flat(written[f"{name}Jet_pt"]), flat(jets.pt), rtol=1e-5)
         np.testing.assert_allclose(written[f"{name}MET_pt"], met.pt, rtol=1e-5)
-        for key, values in {"met": met.pt, "jet_count": ak.sum(jets.pt > 20, axis=1)}.items():
+        clean = ak.all(jets.metric_table(isolated) >= 0.7, axis=2)
+        for key, values in {"met": met.pt, "jet_count": ak.sum((jets.pt > 20) & clean, axis=1)}.items():
             filled = scores.pick(output[key], name)
             assert filled == filled.copy().reset().fill(values)
     assert np.mean(abs(pu.met(events, pu.Puppi()).pt - pu.met(events, pu.Puppi()(events)).pt) > 10) > 0.03
@@ -112,7 +116,8 @@ def test_a_released_friend_keeps_its_columns_and_their_values_in_a_new_one(tmp_p
     pu.write_weights(DATA / "v1/detector.root", tmp_path, methods, progress=False)
     with uproot.open(RELEASED / "detector.weights.root") as old, uproot.open(tmp_path / "detector.weights.root") as new:
         for name, values in old["Events"].arrays(how=dict).items():
-            np.testing.assert_allclose(ak.ravel(new["Events"][name].array()), ak.ravel(values), atol=1e-3)
+            if not name.endswith(("neHEF", "neEmEF", "Multiplicity")):  # which now mean what NanoAOD's do
+                np.testing.assert_allclose(ak.ravel(new["Events"][name].array()), ak.ravel(values), atol=1e-3)
 
 
 def test_weights_straight_from_a_method_refuse_another_methods_calibration(events):

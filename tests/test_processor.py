@@ -7,7 +7,7 @@ import pytest
 import uproot
 from coffea import processor
 from coffea.nanoevents import BaseSchema, DelphesSchema, PFNanoAODSchema
-from samples import branches, with_value, without, write
+from samples import branches, by_hand, flat, with_value, without, write
 
 import coffea_pu as pu
 
@@ -101,3 +101,17 @@ def test_a_skims_generator_sum_comes_from_its_runs_tree_and_counts_an_emptied_fi
     for _ in range(2):  # the second time from the finished work
         results = pu.run([path, emptied], tmp_path / "out", chunksize=16, report=False, progress=False)
         assert results.summary["datasets"]["events"]["generator_sumw"] == pytest.approx(450)
+
+
+def test_isolated_leptons_are_in_no_histogrammed_jet_nor_in_a_scored_truth_jet():
+    muon, jet = (90, 0, 0, 1, 13), [(30, 1, 2, 1), (20, 1.1, 2.1, 1), (16, 1, 2.05, 1, 13)]
+    particles = by_hand([muon, *jet]).particles
+    events = pu.from_arrays(particles, truth=particles)
+    output = pu.PileupProcessor({"chs": lambda events: pu.CHS()(events)}).fill(events)
+    for hists in (output, output["reference"]):
+        assert hists["jet_count"].project("jets").values().argmax() == 1
+        leading = hists["jet_pt"].project("pt")
+        assert leading.axes[0].centers[leading.values().argmax()] == pytest.approx(66, rel=0.03)
+    assert output["jet_every"].sum(flow=True).value == output["jet_found"].sum().value == 1
+    assert output["jet_fakes"].project("fakes").values()[1:].sum() == 0
+    assert flat(pu.jets(events, pu.CHS()(events)).pt) == pytest.approx([90, 66], rel=0.01)

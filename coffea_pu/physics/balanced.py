@@ -7,13 +7,12 @@ import numpy as np
 
 from coffea_pu.methods.puppi import Puppi
 from coffea_pu.physics.jets import Clustering, Jets
+from coffea_pu.physics.leptons import isolated
 from coffea_pu.physics.met import missing
 from coffea_pu.record.events import Events
-from coffea_pu.record.labels import LV
-from coffea_pu.record.particles import Array, Particles, is_lepton, wrap_phi
+from coffea_pu.record.particles import Array, Particles, wrap_phi
 
 Z_MASS, Z_WINDOW = 91.19, 15.0
-LEPTON_PT, ISOLATION_CONE, ISOLATION = 15.0, 0.3, 0.15
 DIJET_PT, DIJET_DELTA_PHI, DIJET_RADIUS = 40.0, 2.6, 0.7
 HARD_Z = 30.0
 """The least pT of a Z whose recoil tells the scale."""
@@ -38,31 +37,6 @@ class Balanced(NamedTuple):
         return (flat.spread(self.z | self.dijet).astype(np.int8) + self.muons).astype(np.int8)
 
 
-def isolated_leptons(events: Events) -> Array:
-    """Indices of the LV electrons and muons above 15 GeV with little pT of other LV tracks around them."""
-    flat, tracks = events.flat, events.label == LV
-    leptons = np.flatnonzero(tracks & (flat.pt > LEPTON_PT) & is_lepton(flat.pdg_id))
-    around = flat.where(tracks)
-    index, offsets = around.locate(flat.event[leptons])
-    lepton = np.repeat(np.arange(len(leptons)), np.diff(offsets))
-    centre = leptons[lepton]
-    near = (
-        np.hypot(around.eta[index] - flat.eta[centre], wrap_phi(around.phi[index] - flat.phi[centre])) < ISOLATION_CONE
-    )
-    return leptons[np.bincount(lepton, around.pt[index] * near, len(leptons)) < (1 + ISOLATION) * flat.pt[leptons]]
-
-
-def _leptons(events: Events) -> Array:
-    """A hard lepton is often loose, and PUPPI's rules give it to the leading vertex."""
-    return isolated_leptons(replace(events, label=Puppi().tracks.labels(events)))
-
-
-def without_isolated_leptons(events: Events) -> Events:
-    dropped = np.zeros(len(events.label), bool)
-    dropped[_leptons(events)] = True
-    return events.without(dropped)
-
-
 def find_z(events: Events, leptons: Array) -> Array:
     """Rows of two particle indices: the muons of events whose only isolated leptons are a pair from a Z."""
     flat = events.flat
@@ -78,7 +52,7 @@ def find(events: Events) -> Balanced:
     """Select Z(μμ) and dijet events. No cut looks at the imbalance itself, which would favour PUPPI's mistakes."""
     known = {name: values for name, values in events.flat.further.items() if name != "puppiWeight"}
     events = replace(events, flat=replace(events.flat, further=known))  # no stored verdict may choose the events
-    flat, leptons = events.flat, _leptons(events)
+    flat, leptons = events.flat, isolated(events)
     n_leptons = np.bincount(flat.event[leptons], minlength=len(events))
     muons, z, dijet = np.zeros(len(flat.pt), bool), np.zeros(len(events), bool), np.zeros(len(events), bool)
     muons[find_z(events, leptons)] = True

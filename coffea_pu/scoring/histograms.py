@@ -8,7 +8,7 @@ import hist
 import numpy as np
 from hist import axis
 
-from coffea_pu.physics import matching
+from coffea_pu.physics import leptons, matching
 from coffea_pu.physics.jets import Clustering, Jets
 from coffea_pu.physics.met import missing, parallel_and_perpendicular
 from coffea_pu.physics.substructure import substructure
@@ -130,7 +130,12 @@ class Truth:
         self.met = missing(events.flat_truth)
         # From the event's own content, so that it does not depend on the chunks.
         self.group = (events.flat.total(events.flat.pt) * 1000).astype(np.int64) % _GROUP.size
-        self.jets = {radius: clustering.jets(radius, matching.PARTNER_PT) for radius in radii}
+        self.all_jets = {radius: clustering.jets(radius, matching.PARTNER_PT) for radius in radii}
+        isolated = leptons.isolated_in_truth(events.flat_truth)
+        self.jets = {
+            radius: leptons.cleaned(jets, radius, events.flat_truth, isolated) for radius, jets in self.all_jets.items()
+        }
+        """Those without an isolated lepton."""
         self.scored = {radius: matching.scored_jets(self.jets[radius], events.tracker_eta, radius) for radius in radii}
 
 
@@ -179,7 +184,20 @@ class Book:
         self._fill("met_along", method, None, parallel, weight=weight)
         self._fill("met_across", method, None, perpendicular, weight=weight)
 
-    def jets(self, method: str, radius: float, jets: Jets, truth: Truth | None) -> None:
+    def jets(self, method: str, radius: float, all_jets: Jets, truth: Truth | None) -> Jets:
+        """Fill and return the jets that hold no isolated lepton. Any jet can be the partner in a match."""
+        jets = leptons.cleaned(all_jets, radius, self._events.flat, leptons.isolated(self._events))
+        self.distributions(method, radius, jets)
+        if truth is not None:
+            self._responses(method, radius, all_jets, truth)
+            self._every_jet(method, radius, all_jets, truth)
+            self._found(method, radius, truth.jets[radius], all_jets)
+            self._fakes(method, radius, jets, truth.all_jets[radius])
+            self._matched("jet_efficiency", method, radius, truth.jets[radius], all_jets, JET_PT)
+            self._matched("jet_purity", method, radius, jets, truth.all_jets[radius], matching.PARTNER_PT)
+        return jets
+
+    def distributions(self, method: str, radius: float, jets: Jets) -> None:
         hard = jets.pt > JET_PT
         first = matching.leading(jets, hard)
         self._fill("jet_count", method, radius, self._per_event(jets.event[hard]), weight=self._weight)
@@ -190,12 +208,6 @@ class Book:
             self._fill(
                 f"jet_{name}", method, radius, getattr(jets, name)[first], weight=self._weight[jets.event[first]]
             )
-        if truth is not None:
-            self._responses(method, radius, jets, truth)
-            self._every_jet(method, radius, jets, truth)
-            self._found_and_fake(method, radius, jets, truth.jets[radius])
-            self._matched("jet_efficiency", method, radius, truth.jets[radius], jets, JET_PT)
-            self._matched("jet_purity", method, radius, jets, truth.jets[radius], matching.PARTNER_PT)
 
     def substructure(self, method: str, radius: float, jets: Jets, clustering: Clustering) -> None:
         """Of the leading one of these jets, which may have been corrected since `clustering` gave them."""
@@ -242,13 +254,15 @@ class Book:
         group = truth.group[true.event[index]]
         self._fill("jet_every_groups", method, radius, group[counted], response[counted], weight=weight[counted])
 
-    def _found_and_fake(self, method: str, radius: float, jets: Jets, true: Jets) -> None:
+    def _found(self, method: str, radius: float, true: Jets, jets: Jets) -> None:
         wanted, found = matching.partnered(true, jets)
-        claimed, real = matching.partnered(jets, true)
-        fakes = claimed[~real]
         for region, inside in regions.masks(true.eta[wanted]).items():
             weight = self._weight[true.event[wanted[inside]]]
             self._fill("jet_found", method, radius, region, found[inside], weight=weight)
+
+    def _fakes(self, method: str, radius: float, jets: Jets, true: Jets) -> None:
+        claimed, real = matching.partnered(jets, true)
+        fakes = claimed[~real]
         for region, inside in regions.masks(jets.eta[fakes]).items():
             counts = self._per_event(jets.event[fakes[inside]])
             self._fill("jet_fakes", method, radius, region, counts, weight=self._weight)

@@ -9,7 +9,7 @@ import numpy as np
 from coffea_pu.methods.calling import Method, apply
 from coffea_pu.methods.chs import CHS
 from coffea_pu.methods.stored_puppi import StoredPuppi
-from coffea_pu.physics import balanced
+from coffea_pu.physics import leptons
 from coffea_pu.physics.mixing import mix
 from coffea_pu.record.particles import Array
 from coffea_pu.record.store import Store
@@ -47,7 +47,7 @@ class Embedding:
         rng, parts, weights, vertices = np.random.default_rng(0), [], [], []
         against_chs = bool(store.vertices[rows].mean() <= FEW_VERTICES)
         for events in store.whole(rows, _BATCH):
-            events = balanced.without_isolated_leptons(events)  # as jets, they would flatter every method
+            events = leptons.without_isolated(events)  # as jets, they would flatter every method
             counts = np.full(len(events), pool.added)
             mixed = mix(events, pool.draw(counts, rng), counts, rng).events
             if against_chs:

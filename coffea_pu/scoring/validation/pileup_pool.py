@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from coffea_pu.errors import UserError
-from coffea_pu.physics import balanced, mixing
+from coffea_pu.physics import leptons, mixing
 from coffea_pu.physics.jets import Clustering
 from coffea_pu.record.events import Events
 from coffea_pu.record.labels import PU, UNLABELLED
@@ -37,7 +37,7 @@ def soft_enough(pool: Array, pileup: Array) -> Array:
 
 def prepared(events: Events, source: str) -> tuple[Events, Array]:
     """The events less any lepton that triggered them, and each one's hardness."""
-    events = balanced.without_isolated_leptons(detached(events))
+    events = leptons.without_isolated(detached(events))
     return events, hardest_track_jet(events, events.label != UNLABELLED)
 
 
