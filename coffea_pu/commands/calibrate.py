@@ -14,7 +14,7 @@ from coffea_pu.jobs.fileset import Files, identity, named_files, resolve
 from coffea_pu.jobs.folder import Folder, alone_in, fully_described
 from coffea_pu.jobs.loop import Execution, Loop
 from coffea_pu.jobs.selection import all_cuts
-from coffea_pu.jobs.sums import add_up, counted
+from coffea_pu.jobs.sinks.sums import add_up, counted
 from coffea_pu.methods.calling import Method, is_method
 from coffea_pu.methods.names import model_files, name_of, named_methods
 from coffea_pu.physics.jets import DEFAULT_RADIUS, check_radius

@@ -9,7 +9,7 @@ from tqdm.auto import tqdm
 
 from coffea_pu.commands.run import describe, store
 from coffea_pu.jobs.folder import Folder, alone_in, versions
-from coffea_pu.jobs.sums import counted
+from coffea_pu.jobs.sinks.sums import counted
 from coffea_pu.methods.calling import Method
 from coffea_pu.methods.names import named_methods
 from coffea_pu.methods.puppi import Puppi

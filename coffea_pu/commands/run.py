@@ -11,7 +11,7 @@ from coffea_pu.jobs.fileset import Files, resolve
 from coffea_pu.jobs.folder import SUMMARY, Folder, alone_in, fully_described, publish, summary_bytes, versions
 from coffea_pu.jobs.loop import Execution
 from coffea_pu.jobs.selection import all_cuts
-from coffea_pu.jobs.sums import add_up, counted
+from coffea_pu.jobs.sinks.sums import add_up, counted
 from coffea_pu.methods.calling import Method
 from coffea_pu.methods.names import named_methods
 from coffea_pu.processor import PileupProcessor

@@ -14,7 +14,7 @@ from coffea_pu.jobs.fileset import Files, resolve
 from coffea_pu.jobs.folder import Folder
 from coffea_pu.jobs.loop import Execution
 from coffea_pu.jobs.selection import all_cuts
-from coffea_pu.jobs.sums import add_up, counted
+from coffea_pu.jobs.sinks.sums import add_up, counted
 from coffea_pu.methods.calling import Method
 from coffea_pu.methods.hybrid import Hybrid
 from coffea_pu.methods.puppi import Puppi

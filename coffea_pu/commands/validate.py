@@ -14,8 +14,8 @@ from coffea_pu.errors import InputError, UserError
 from coffea_pu.jobs.fileset import Files
 from coffea_pu.jobs.folder import SUMMARY, Folder, alone_in, fully_described, publish, summary_bytes, versions
 from coffea_pu.jobs.loop import Execution
-from coffea_pu.jobs.stream import Source, Stream, fill_record, source_of
-from coffea_pu.jobs.sums import Sums, counted
+from coffea_pu.jobs.sinks.stream import Source, Stream, fill_record, source_of
+from coffea_pu.jobs.sinks.sums import Sums, counted
 from coffea_pu.methods.calling import Method, check_named
 from coffea_pu.methods.names import named_methods
 from coffea_pu.methods.stored_puppi import StoredPuppi

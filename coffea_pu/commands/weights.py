@@ -20,10 +20,10 @@ from coffea_pu.formats import friend
 from coffea_pu.io.branches import NanoColumns
 from coffea_pu.jobs.fileset import Files, resolve
 from coffea_pu.jobs.folder import SUMMARY, Folder, alone_in, fully_described, publish, summary_bytes, versions
-from coffea_pu.jobs.friends import Friends, earlier_files, file_names
 from coffea_pu.jobs.loop import Execution
 from coffea_pu.jobs.selection import all_cuts
-from coffea_pu.jobs.sums import counted
+from coffea_pu.jobs.sinks.friends import Friends, earlier_files, file_names
+from coffea_pu.jobs.sinks.sums import counted
 from coffea_pu.methods.calling import Method, check_named, devices
 from coffea_pu.methods.names import named_methods
 from coffea_pu.objects import jet_records, met_records

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from coffea_pu.errors import UserError
-from coffea_pu.jobs.stream import Source, Stream
+from coffea_pu.jobs.sinks.stream import Source, Stream
 from coffea_pu.methods.calling import flat_weights
 from coffea_pu.methods.gnn import DERIVED, GNN, column
 from coffea_pu.physics import balanced

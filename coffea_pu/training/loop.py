@@ -15,7 +15,7 @@ from coffea_pu.chunk_processor import Cuts
 from coffea_pu.errors import UserError
 from coffea_pu.jobs.fileset import Files, identity, named_files
 from coffea_pu.jobs.loop import Execution
-from coffea_pu.jobs.stream import Stream, source_of
+from coffea_pu.jobs.sinks.stream import Stream, source_of
 from coffea_pu.methods.gnn import GNN
 from coffea_pu.nn import architectures, devices, script
 from coffea_pu.nn.model_file import Model

@@ -22,7 +22,7 @@ from coffea_pu.scoring.validation.comparison import Comparison
 from coffea_pu.scoring.validation.embedding import Embedding
 from coffea_pu.scoring.validation.rows import joined
 from coffea_pu.training.data import Data
-from coffea_pu.training.masking import masked
+from coffea_pu.training.objectives.masking import masked
 from coffea_pu.training.recipe import Recipe
 
 _BATCH_EVENTS = 50

@@ -14,9 +14,9 @@ import coffea_pu as pu
 from coffea_pu.io import handles
 from coffea_pu.io.files import open_file
 from coffea_pu.jobs import chunks, folder
-from coffea_pu.jobs.checkpoint import Checkpoint
 from coffea_pu.jobs.expression import Expression
 from coffea_pu.jobs.fileset import Input
+from coffea_pu.jobs.sinks.checkpoint import Checkpoint
 from coffea_pu.nn.model_file import Model
 
 run = partial(pu.run, report=False, progress=False)

@@ -9,7 +9,7 @@ from coffea.processor import accumulate
 from samples import make_events
 
 import coffea_pu as pu
-from coffea_pu.jobs.packing import Sum, pack, unpack_form
+from coffea_pu.jobs.sinks.packing import Sum, pack, unpack_form
 from coffea_pu.scoring.sums import Sparse, as_kept, narrowed
 
 

@@ -9,7 +9,7 @@ import coffea_pu as pu
 from coffea_pu.executors import Pool
 from coffea_pu.jobs.fileset import resolve
 from coffea_pu.jobs.loop import Execution, Loop
-from coffea_pu.jobs.stream import Stream
+from coffea_pu.jobs.sinks.stream import Stream
 from coffea_pu.record.store import Store
 
 

@@ -8,7 +8,7 @@ from samples import detected, flat, make_events
 import coffea_pu as pu
 from coffea_pu.physics.mixing import mix
 from coffea_pu.scoring.validation.pileup_pool import soft_enough
-from coffea_pu.training.mixing import cross_entropy
+from coffea_pu.training.objectives.mixing import cross_entropy
 from coffea_pu.training.validation import describe
 
 

@@ -16,9 +16,9 @@ from coffea_pu.nn.model_file import Model
 from coffea_pu.physics import balanced
 from coffea_pu.record.columns import COLUMNS
 from coffea_pu.record.labels import LV, UNLABELLED
-from coffea_pu.training import decays, masking
-from coffea_pu.training.balance import negative_log_likelihood
-from coffea_pu.training.flow import Flow
+from coffea_pu.training.objectives import decays, masking
+from coffea_pu.training.objectives.balance import negative_log_likelihood
+from coffea_pu.training.objectives.flow import Flow
 from coffea_pu.training.recipe import Recipe
 from coffea_pu.training.validation import describe
 

@@ -18,9 +18,9 @@ import coffea_pu as pu
 from coffea_pu import executors
 from coffea_pu.formats.sample import write_sample
 from coffea_pu.jobs import chunks
-from coffea_pu.jobs.checkpoint import Checkpoint, Forms
 from coffea_pu.jobs.fileset import Input
-from coffea_pu.jobs.packing import Packed, Sum, pack
+from coffea_pu.jobs.sinks.checkpoint import Checkpoint, Forms
+from coffea_pu.jobs.sinks.packing import Packed, Sum, pack
 from coffea_pu.simulation.bundled import bundled
 from coffea_pu.simulation.overlay import baskets, overlay
 from workflows.markdown import table

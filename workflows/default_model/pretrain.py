@@ -14,7 +14,7 @@ from coffea_pu.nn.model_file import Model
 from coffea_pu.nn.native import place
 from coffea_pu.simulation import pretraining
 from coffea_pu.training.fit import Optimiser
-from coffea_pu.training.flow import Flow
+from coffea_pu.training.objectives.flow import Flow
 from coffea_pu.training.recipe import Recipe
 from workflows.collisions import Cache
 

@@ -13,7 +13,7 @@ from coffea_pu.scoring.paired import gain_key
 from coffea_pu.scoring.run_tables import FIELDS, keyed_by_rival
 from coffea_pu.scoring.tables import Field, Scores, gain_field
 from coffea_pu.scoring.tuning import OBSERVABLES
-from coffea_pu.training.masking import masked
+from coffea_pu.training.objectives.masking import masked
 from coffea_pu.training.recipe import Recipe
 from workflows.markdown import score_table, table
 from workflows.paper import published

@@ -12,8 +12,8 @@ from coffea_pu.physics.mixing import Mixed, mix
 from coffea_pu.record.events import Events
 from coffea_pu.scoring.validation.embedding import FEW_VERTICES
 from coffea_pu.scoring.validation.pileup_pool import PileupPool
-from coffea_pu.training.cones import jet_errors
 from coffea_pu.training.inputs import START_WEIGHT, batch_and_queries, every_weight, pt_weighted
+from coffea_pu.training.objectives.cones import jet_errors
 from coffea_pu.training.recipe import Recipe
 
 

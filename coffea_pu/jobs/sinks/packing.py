@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import hist
 import numpy as np
 
-from coffea_pu.jobs import plain
+from coffea_pu.jobs.sinks import plain
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring.sums import Output, Part, Sparse
 

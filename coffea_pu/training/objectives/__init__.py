@@ -8,13 +8,13 @@ from coffea_pu.errors import UserError
 from coffea_pu.nn.network import Network
 from coffea_pu.physics.balanced import CANDIDATES
 from coffea_pu.scoring.validation.pileup_pool import PileupPool
-from coffea_pu.training import masking
-from coffea_pu.training.balance import Balance
-from coffea_pu.training.decays import Decays
 from coffea_pu.training.fit import Objective
-from coffea_pu.training.flow import Flow
 from coffea_pu.training.intake import FORWARD, listed
-from coffea_pu.training.mixing import Mixing
+from coffea_pu.training.objectives import masking
+from coffea_pu.training.objectives.balance import Balance
+from coffea_pu.training.objectives.decays import Decays
+from coffea_pu.training.objectives.flow import Flow
+from coffea_pu.training.objectives.mixing import Mixing
 from coffea_pu.training.recipe import Recipe
 
 MIN_BALANCED = 20

@@ -10,12 +10,12 @@ from tqdm.auto import tqdm
 from coffea_pu import formats
 from coffea_pu.chunk_processor import ChunkProcessor
 from coffea_pu.errors import UserError
-from coffea_pu.jobs.checkpoint import Checkpoint, Forms, described
 from coffea_pu.jobs.chunks import File
 from coffea_pu.jobs.fileset import Input
 from coffea_pu.jobs.folder import Folder
 from coffea_pu.jobs.loop import Done, Loop, Sink
-from coffea_pu.jobs.packing import Packed, Sum, pack
+from coffea_pu.jobs.sinks.checkpoint import Checkpoint, Forms, described
+from coffea_pu.jobs.sinks.packing import Packed, Sum, pack
 
 
 @dataclass(frozen=True)

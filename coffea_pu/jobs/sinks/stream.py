@@ -13,7 +13,7 @@ from coffea_pu.jobs.chunks import File, Span
 from coffea_pu.jobs.fileset import Files, Input, resolve
 from coffea_pu.jobs.loop import Loop, Sink, require_positive
 from coffea_pu.jobs.selection import all_cuts
-from coffea_pu.jobs.sums import counted
+from coffea_pu.jobs.sinks.sums import counted
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
 from coffea_pu.record.store import Store

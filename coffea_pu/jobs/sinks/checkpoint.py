@@ -9,7 +9,7 @@ from typing import Any
 
 from coffea_pu.jobs.chunks import File, Span
 from coffea_pu.jobs.fileset import Input
-from coffea_pu.jobs.packing import Packed, Sum, digest_of, unpack_form
+from coffea_pu.jobs.sinks.packing import Packed, Sum, digest_of, unpack_form
 from coffea_pu.storage import atomic, writing
 
 _HEAD = struct.Struct("<IQ")  # a record's CRC and its length

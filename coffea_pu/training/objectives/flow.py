@@ -15,8 +15,8 @@ from coffea_pu.physics.met import missing
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Particles
 from coffea_pu.scoring.regions import is_forward
-from coffea_pu.training.cones import Cones
 from coffea_pu.training.inputs import batch_and_queries, every_weight
+from coffea_pu.training.objectives.cones import Cones
 from coffea_pu.training.recipe import Recipe
 
 _CELL, _COLUMNS, _ROWS = 0.1, 104, 64

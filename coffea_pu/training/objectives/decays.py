@@ -15,9 +15,9 @@ from coffea_pu.nn.architectures.cascade import Cascade
 from coffea_pu.record.events import Events
 from coffea_pu.record.labels import LV, UNLABELLED
 from coffea_pu.record.particles import PHOTON, Array, is_lepton, wrap_phi
-from coffea_pu.training.cones import jet_errors
 from coffea_pu.training.inputs import batch_and_queries, every_weight, pt_weighted
-from coffea_pu.training.masking import Labelled
+from coffea_pu.training.objectives.cones import jet_errors
+from coffea_pu.training.objectives.masking import Labelled
 from coffea_pu.training.recipe import Recipe
 
 PION, KAON, PION_MASS = 211, 321, 0.135
