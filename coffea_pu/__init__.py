@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from coffea_pu import extend as extend
     from coffea_pu import plots as plots
+    from coffea_pu.attaching import attach as attach
     from coffea_pu.commands.calibrate import calibrate as calibrate
     from coffea_pu.commands.demo import demo as demo
     from coffea_pu.commands.run import plot as plot
@@ -64,6 +65,7 @@ _HOMES = {
     "StoredPuppi": "methods.stored_puppi",
     "UNLABELLED": "record.labels",
     "UserError": "errors",
+    "attach": "attaching",
     "calibrate": "commands.calibrate",
     "cluster": "executors.clusters",
     "demo": "commands.demo",

@@ -106,3 +106,10 @@ def flat(jagged):
 def as_data(columns):
     """A simulated sample's branches as those of collision data."""
     return without(columns, "GenCands", "PFCands_hardFraction", "Pileup") | {"run": columns["run"] + 300_000}
+
+
+def nanoaod_of(events):
+    """The branches of a central NanoAOD of these events: their numbers, and PUPPI jets above 25 GeV."""
+    jets = pu.jets(events, pu.Puppi(), 0.4, min_pt=25)
+    numbers = {name: getattr(events, name) for name in ("run", "luminosityBlock", "event")}
+    return numbers | {f"Jet_{name}": ak.values_astype(jets[name], "float32") for name in ("pt", "eta", "phi", "mass")}

@@ -5,8 +5,8 @@ import hist
 import numpy as np
 import pytest
 import uproot
-from coffea.nanoevents import BaseSchema, DelphesSchema, NanoEventsFactory, PFNanoAODSchema
-from samples import branches, with_value, write
+from coffea.nanoevents import BaseSchema, DelphesSchema, NanoAODSchema, NanoEventsFactory, PFNanoAODSchema
+from samples import branches, nanoaod_of, with_value, write
 
 import coffea_pu as pu
 
@@ -106,3 +106,19 @@ def test_the_real_files_run_on_dask_awkward(real, name, schema, tree):
     expected = job.fill(pu.read(path), "z")
     expected["cutflow"]["z"]["selected"] = expected["cutflow"]["z"]["all"]
     assert_same(applied(job, path, schema, tree, **options), expected)
+
+
+@pytest.mark.parametrize("steps", [{"files": STEPS}, {"files": "Events", "steps_per_file": 3}])
+def test_attach_stays_lazy_and_follows_a_mask(sample, tmp_path, steps):
+    path = write(tmp_path / "nano.root", nanoaod_of(pu.read(sample)[::-1]))
+    pu.write_weights(sample, tmp_path / "friends", align=path, progress=False)
+    options = dict(steps)
+    lazy = NanoEventsFactory.from_root(
+        {str(path): options.pop("files")}, schemaclass=NanoAODSchema, mode="dask", **options
+    )
+    found = []
+    for events in (lazy.events(), nano(path, NanoAODSchema, "virtual")):
+        events = pu.attach(events[events.event % 3 > 0], tmp_path / "friends")
+        found.append([events.gnnJet.nearest(events.Jet).pt, events.gnnMET.px, events.event])
+    assert all(isinstance(each, dak.Array) for each in found[0])
+    assert [each.tolist() for each in dask.compute(*found[0])] == [each.tolist() for each in found[1]]

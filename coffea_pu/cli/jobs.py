@@ -64,6 +64,13 @@ def run(
 @options.files
 @options.output("The folder for the files, one for each input.")
 @options.method("gnn", "puppi")
+@click.option(
+    "--align",
+    multiple=True,
+    metavar="NANOAOD_FILES",
+    help="Write a friend for each of these, from whichever FILES hold its events. Repeat, or quote a glob.",
+)
+@click.option("--particles/--no-particles", default=True, help="Write each particle's weight too.")
 @click.option("--format", type=click.Choice(["root", "parquet"]), default="root")
 @click.option("--radius", type=float, help=f"The anti-kt radius. {_RADIUS}")
 @options.calibration
@@ -79,7 +86,7 @@ def weights(
     device: str,
     **rest: Any,
 ) -> None:
-    """Per-particle weights, jets and MET, entry for entry with the input."""
+    """Per-particle weights, jets and MET, entry for entry with the input or with its NanoAOD."""
     summary = pu.write_weights(files, output, _methods(names, model, device), **rest)
     print_account(summary)
     click.echo(f"Wrote {len(summary['files'])} file(s) to {output}; summary.json says which belongs to which input.")

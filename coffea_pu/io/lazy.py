@@ -57,19 +57,25 @@ def places(nano: Any) -> list[Place | None]:
     return list(read[0]) if known and len(read[0][0]) == 5 else [None] * nano.npartitions
 
 
+def entry_range(place: Place, entries: int) -> tuple[int, int]:
+    """A partition's first entry and the one after its last, in a file of so many entries."""
+    _, _, start, stop, are_entries = place
+    if not are_entries:
+        size = math.ceil(entries / stop)
+        start, stop = start * size, (start + 1) * size
+    return int(min(start, entries)), int(min(stop, entries))
+
+
 @contextmanager
 def in_place(part: ak.Array, metadata: Mapping[str, Any], place: Place | None) -> Iterator[ak.Array]:
     """A partition with what the `Runner` would give it: its file and entries, and through them the `Runs` tree."""
     if place is None or not len(part):
         yield ak.with_parameter(part, "metadata", dict(metadata))
         return
-    path, treename, start, stop, are_entries = place
+    path, treename, *_ = place
     with open_file(path) as directory:
-        if not are_entries:
-            entries = find_tree(directory, path, treename)[1].num_entries
-            size = math.ceil(entries / stop)
-            start, stop = start * size, min((start + 1) * size, entries)
-        where = {"filename": path, "treename": treename, "entrystart": int(start), "entrystop": int(stop)}
+        start, stop = entry_range(place, find_tree(directory, path, treename)[1].num_entries)
+        where = {"filename": path, "treename": treename, "entrystart": start, "entrystop": stop}
         yield ak.with_parameter(part, "metadata", {**metadata, **where}, attrs={OPEN_FILE: directory})
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import awkward as ak
 from coffea.nanoevents import NanoEventsFactory
@@ -48,6 +49,9 @@ class File:
     def name(self, span: Span) -> str:
         return f"{self.input.path}, entries {span[0]} to {span[1] - 1}"
 
+    def events_in(self, span: Span) -> int:
+        return span[1] - span[0]
+
     def spans(self, done: Iterable[Span] = ()) -> Iterator[Span]:
         """The chunks, less the ranges of entries that are done."""
         finished = sorted(done)
@@ -57,16 +61,19 @@ class File:
                 yield start, stop
 
 
+def stamp(item: Input, directory: Any, entries: int) -> tuple[int, ...]:
+    return directory.file.fEND, entries, 0 if "://" in item.path else Path(item.path).stat().st_mtime_ns
+
+
 def inspect(item: Input, chunksize: int | None, particles: int = CHUNK_PARTICLES) -> File:
     """Open a file, check that it holds usable particles, and cut it into chunks."""
     with opened(item.address) as directory:
         treename, tree = find_tree(directory, item.path, item.treename)
         form, sizes, basket_ends = formats.survey(tree, item.path)
         starts = range(0, len(sizes), chunksize) if chunksize else edges(sizes, basket_ends, particles)[:-1]
-        modified = 0 if "://" in item.path else Path(item.path).stat().st_mtime_ns
-        stamp = (directory.file.fEND, len(sizes), modified)
+        version = stamp(item, directory, len(sizes))
         sumw = None if len(sizes) else formats.generated_sumw(TreeColumns(tree, item.path, 0, 0))
-        return File(item, treename, form, directory.file.fUUID, stamp, (*starts, len(sizes)), sumw or 0.0)
+        return File(item, treename, form, directory.file.fUUID, version, (*starts, len(sizes)), sumw or 0.0)
 
 
 def process[T](file: File, span: Span, function: Callable[[ak.Array], T], all_branches: bool = False) -> T:

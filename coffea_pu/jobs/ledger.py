@@ -18,6 +18,11 @@ from coffea_pu.jobs.fileset import Input
 TRIAL = "left out of a trial run (--max-chunks)"
 
 
+def skip_entry(item: Input, reason: str, span: tuple[int, int | None] = (0, None)) -> dict[str, Any]:
+    """One item of a summary's `skipped`."""
+    return {"file": item.path, "dataset": item.dataset, "entry_start": span[0], "entry_stop": span[1], "reason": reason}
+
+
 @dataclass
 class Ledger:
     """Each event of the inputs ends up in a result of `process`, in work done before, or in `skipped`."""
@@ -30,21 +35,14 @@ class Ledger:
     skipped: list[dict[str, Any]] = field(default_factory=list)
     recall: Callable[[Input], File | None] = lambda item: None
     """An input as it was when an earlier job worked on it."""
+    inspect: Callable[[Input, int | None], File] = chunks.inspect
     refused: set[Input] = field(default_factory=set)
     """The files that a chunk has shown to be unusable as a whole."""
 
     def _skip(self, item: Input, reason: str | InputError, span: tuple[int, int | None] = (0, None)) -> None:
         if isinstance(reason, InputError) and not self.skip_bad_files:
             raise reason
-        self.skipped.append(
-            {
-                "file": item.path,
-                "dataset": item.dataset,
-                "entry_start": span[0],
-                "entry_stop": span[1],
-                "reason": str(reason),
-            }
-        )
+        self.skipped.append(skip_entry(item, str(reason), span))
 
     def open(self, inputs: Sequence[Input], chunksize: int | None) -> list[File]:
         """Check every input before any long work, and return the usable ones in their order."""
@@ -59,7 +57,7 @@ class Ledger:
                     yield item, chunksize
 
         tasks = wanted() if self.max_chunks else list(wanted())
-        results = self.pool.map(chunks.inspect, tasks, small_results=True, name=lambda item, _: item.path)
+        results = self.pool.map(self.inspect, tasks, small_results=True, name=lambda item, _: item.path)
         for (item, _), file in tqdm(results, "opening", len(inputs), unit="file", delay=2, disable=not self.progress):
             if isinstance(file, MissingFile) and self.skip_bad_files and (earlier := self.recall(item)):
                 logging.getLogger(__name__).warning("%s. The work that was finished on it stays in the results.", file)

@@ -49,6 +49,13 @@ class Sink[W: Work](ABC):
     whole_files: ClassVar[bool] = False
     """Whether a file is of use only without a gap."""
 
+    inspect = staticmethod(chunks.inspect)
+    """Opens one input, on a worker."""
+
+    def prepare(self, files: Sequence[File], skipped: Sequence[dict[str, Any]]) -> Sequence[File]:
+        """The same files, as they are to be processed. All inputs have been opened or skipped by now."""
+        return files
+
     @abstractmethod
     def work(self, file: File) -> W:
         """With whatever an earlier job has finished of this file."""
@@ -56,6 +63,10 @@ class Sink[W: Work](ABC):
     def on_worker(self, processor: ChunkProcessor) -> Callable[[ak.Array], Any]:
         """From a chunk to the result that `Work.add` takes."""
         return processor.process
+
+    def task(self, processor: ChunkProcessor) -> Callable[[File, Span], Any]:
+        """The same, from a chunk's place."""
+        return partial(chunks.process, function=self.on_worker(processor), all_branches=needs_all_branches(processor))
 
     def recall(self, item: Input) -> File | None:
         """An input that has gone missing, as it was when an earlier job worked on it."""
@@ -113,6 +124,19 @@ class Loop:
     pool: Pool
     execution: Execution
 
+    def _ledger(self, **hooks: Any) -> Ledger:
+        execution = self.execution
+        return Ledger(self.pool, execution.skip_bad_files, execution.progress, execution.max_chunks, **hooks)
+
+    def open(
+        self, inputs: Sequence[Input], inspect: Callable[[Input, int | None], File]
+    ) -> tuple[list[File], list[dict[str, Any]]]:
+        """Only open these inputs. Return the usable ones, and those that were skipped."""
+        ledger = self._ledger(inspect=inspect)
+        files = ledger.open(inputs, None)
+        ledger.require(bool(files))
+        return files, ledger.left_out()
+
     def run[W: Work](
         self,
         inputs: Sequence[Input],
@@ -127,22 +151,22 @@ class Loop:
         """
         require_positive(max_events=max_events)
         execution = self.execution
-        ledger = Ledger(
-            self.pool, execution.skip_bad_files, execution.progress, execution.max_chunks, recall=sink.recall
-        )
+        ledger = self._ledger(recall=sink.recall, inspect=sink.inspect)
         not_drawn: dict[str, int] = {}
+        files: Sequence[File]
         if max_events is None:
             files = ledger.open(inputs, execution.chunksize)
         else:
             files, not_drawn = self._draw(ledger, inputs, processor, max_events, each_dataset)
         ledger.require(bool(files))
+        files = sink.prepare(files, ledger.skipped)
 
         work = {file.input: sink.work(file) for file in files}
         earlier = {item: list(each.spans) for item, each in work.items()}
         tasks = ledger.plan(files, earlier)
         left = Counter(file.input for file, _ in tasks)
         with_gaps = set()
-        task = partial(chunks.process, function=sink.on_worker(processor), all_branches=needs_all_branches(processor))
+        task = sink.task(processor)
         try:
             for file, span, result in ledger.process(tasks, task, sink.small_results, sink.ordered):
                 if result is None:
@@ -160,8 +184,8 @@ class Loop:
             ledger.skip_whole(item)
             del work[item]
         ledger.require(bool(work) and (not tasks or any(each.spans for each in work.values())))
-        reused = sum(stop - start for item in work for start, stop in earlier[item])
         finished = [(file, work[file.input]) for file in files if file.input in work]
+        reused = sum(file.events_in(span) for file, _ in finished for span in earlier[file.input])
         return Done(finished, ledger.left_out(), reused, not_drawn)
 
     def _draw(

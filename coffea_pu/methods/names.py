@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from coffea_pu.errors import UserError
-from coffea_pu.formats import friend
+from coffea_pu.formats.friends.columns import clashes
 from coffea_pu.methods.chs import CHS
 from coffea_pu.methods.constituent_subtraction import ConstituentSubtraction
 from coffea_pu.methods.gnn import GNN
@@ -51,7 +51,7 @@ def named_methods(
 def _model_names(models: Sequence[str | Path]) -> list[str]:
     """Such as `gnnPaper`: letters and digits only, since they become branch names. Ones that clash get their number."""
     names = ["gnn" + re.sub("[^A-Za-z0-9]", "", Path(model).stem.title()) for model in models]
-    return [f"{name}N{number}" for number, name in enumerate(names, 1)] if friend.clashes(names) else names
+    return [f"{name}N{number}" for number, name in enumerate(names, 1)] if clashes(names) else names
 
 
 def name_of(method: Any) -> str:

@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,24 +12,26 @@ from typing import Any
 import awkward as ak
 import pyarrow.feather
 
+from coffea_pu.chunk_processor import ChunkProcessor
 from coffea_pu.credentials import public_address
 from coffea_pu.errors import UserError
-from coffea_pu.formats import friend
+from coffea_pu.formats.friends.writing import WRITERS
 from coffea_pu.jobs.chunks import File, Span
-from coffea_pu.jobs.fileset import Input, covers
+from coffea_pu.jobs.fileset import Input
 from coffea_pu.jobs.folder import SUMMARY, Folder, digest
-from coffea_pu.jobs.loop import Sink
+from coffea_pu.jobs.loop import Loop, Sink
 from coffea_pu.storage import atomic
 
 
 class Pieces:
-    """One input's finished chunks on the driver's disk, until they are joined into its output file."""
+    """The rows of one input's finished chunks, on the driver's disk until they are in their friend files."""
 
-    def __init__(self, place: Path, file: File, form: str, empty: ak.Array) -> None:
-        self._place, self._entries, self._form, self._empty = place, file.entries, form, empty
-        self.joined, self.whole = place / f"joined.{form}", False
-        # Start again if the pieces were joined, and the joined file has since been changed or removed.
-        if not self._is_joined() and not all(self._path(span, ".arrow").exists() for span in self.spans):
+    def __init__(self, place: Path, file: File, rows_needed: bool, compression: str = "lz4") -> None:
+        self._place = place
+        self._file = file
+        self._compression = compression
+        # Start again if the rows were written and dropped, and their friend file has since been changed or removed.
+        if rows_needed and not all(self._path(span, ".arrow").exists() for span in self.spans):
             shutil.rmtree(place)
 
     @property
@@ -38,50 +40,75 @@ class Pieces:
             (int(path.stem.split("-")[0]), int(path.stem.split("-")[1])) for path in self._place.glob("*-*.json")
         )
 
+    @property
+    def is_complete(self) -> bool:
+        return not any(self._file.spans(self.spans))
+
     def _path(self, span: Span, suffix: str) -> Path:
         return self._place / f"{span[0]}-{span[1]}{suffix}"
 
     def add(self, span: Span, output: dict[str, Any]) -> None:
         counts = dict(output)
-        columns = counts.pop("columns")
+        table = ak.to_arrow_table(counts.pop("columns"), extensionarray=False)
         with atomic(self._path(span, ".arrow")) as scratch:
-            pyarrow.feather.write_feather(ak.to_arrow_table(columns, extensionarray=False), scratch)
+            pyarrow.feather.write_feather(table, scratch, self._compression, chunksize=max(len(table), 1))
         with atomic(self._path(span, ".json")) as scratch:  # second, because it marks the chunk as done
             scratch.write_text(json.dumps(counts))
 
     def counts(self) -> Iterator[dict[str, Any]]:
         return (json.loads(self._path(span, ".json").read_text()) for span in self.spans)
 
-    def close(self) -> None:
-        """Write the output file if every entry is there."""
-        spans = self.spans
-        if self.whole or not covers(spans, self._entries):
-            return
+    def tables(self) -> Iterator[pyarrow.Table]:
+        """Each chunk's rows, in the order of the entries. Without compression they stay on the disk until used."""
+        return (pyarrow.feather.read_table(self._path(span, ".arrow"), memory_map=True) for span in self.spans)
 
-        def chunks() -> Iterator[ak.Array]:
-            for span in spans:
-                yield ak.from_arrow(pyarrow.feather.read_table(self._path(span, ".arrow")))
-
-        if not self._is_joined():
-            with atomic(self.joined) as scratch:
-                friend.WRITERS[self._form](scratch, chunks() if spans else [self._empty])
-            with atomic(self._stamp()) as scratch:
-                scratch.touch()
-        for span in spans:
+    def drop_rows(self) -> None:
+        for span in self.spans:
             self._path(span, ".arrow").unlink(missing_ok=True)
-        self.whole = True
-
-    def _stamp(self) -> Path:
-        status = self.joined.stat()
-        return self._place / f"joined.{status.st_size}.{status.st_mtime_ns}"
-
-    def _is_joined(self) -> bool:
-        """The published file is a link to the joined one, so whatever changes it changes this too."""
-        return self.joined.exists() and self._stamp().exists()
 
 
 @dataclass(frozen=True)
-class Friends(Sink[Pieces]):
+class Staged:
+    """A friend file, where it waits to be published."""
+
+    place: Path
+    form: str
+
+    @property
+    def path(self) -> Path:
+        return self.place / f"joined.{self.form}"
+
+    @property
+    def is_written(self) -> bool:
+        """The published file is a link to this one, so whatever changes it changes this too."""
+        return self.path.exists() and self._stamp().exists()
+
+    def write(self, blocks: Iterable[ak.Array]) -> None:
+        with atomic(self.path) as scratch:
+            WRITERS[self.form](scratch, blocks)
+        with atomic(self._stamp()) as scratch:
+            scratch.touch()
+
+    def _stamp(self) -> Path:
+        status = self.path.stat()
+        return self.place / f"joined.{status.st_size}.{status.st_mtime_ns}"
+
+
+class _OwnFriend(Pieces):
+    def __init__(self, staged: Staged, file: File, empty: ak.Array) -> None:
+        super().__init__(staged.place, file, rows_needed=not staged.is_written)
+        self.staged = staged
+        self._empty = empty
+
+    def close(self) -> None:
+        if self.is_complete:
+            if not self.staged.is_written:
+                self.staged.write(map(ak.from_arrow, self.tables()) if self.spans else [self._empty])
+            self.drop_rows()
+
+
+@dataclass(frozen=True)
+class Friends(Sink[_OwnFriend]):
     """The processor's output has the rows as `columns`; all else in it is counts that add up."""
 
     whole_files = True
@@ -90,17 +117,32 @@ class Friends(Sink[Pieces]):
     empty: ak.Array
     """The columns of no events."""
 
-    def work(self, file: File) -> Pieces:
-        return Pieces(self.folder.place(file), file, self.form, self.empty)
+    def work(self, file: File) -> _OwnFriend:
+        return _OwnFriend(Staged(self.folder.place(file), self.form), file, self.empty)
 
 
-def earlier_files(folder: Folder, inputs: list[Input], form: str) -> tuple[dict[str, str], set[str]]:
-    """The files that earlier jobs left in the folder, by input; and the inputs whose file is marked as outdated.
+@dataclass(frozen=True)
+class Written:
+    """What a job has left for its summary."""
+
+    friends: list[tuple[File, Staged]]
+    """With the files that they line up with."""
+    counts: list[Pieces]
+    account: dict[str, Any]
+
+
+def write_friends(loop: Loop, inputs: list[Input], processor: ChunkProcessor, sink: Friends) -> Written:
+    done = loop.run(inputs, processor, sink)
+    return Written([(file, work.staged) for file, work in done.work], [work for _, work in done.work], done.account)
+
+
+def earlier_files(folder: Folder, inputs: list[Input], form: str) -> tuple[dict[str, str], set[str], dict[str, str]]:
+    """The files that earlier jobs left in the folder, by input; the inputs whose file is outdated; and their UUIDs.
 
     The other files that stay must be of the same making.
     """
     if not (folder.path / SUMMARY).is_file():
-        return {}, set()
+        return {}, set(), {}
     summary = json.loads((folder.path / SUMMARY).read_text())
     listed = summary["earlier_files"] | summary["files"] | summary["outdated_files"]
     files = {public_address(path): name for path, name in listed.items() if (folder.path / name).exists()}
@@ -112,7 +154,7 @@ def earlier_files(folder: Folder, inputs: list[Input], form: str) -> tuple[dict[
             f"{folder.path} holds weights made with other settings, other versions or a method of your own. "
             "Name another folder, or delete this one."
         )
-    return files, outdated
+    return files, outdated, summary.get("uuids", {})
 
 
 def file_names(inputs: list[Input], form: str, earlier: Mapping[str, str]) -> dict[Input, str]:
