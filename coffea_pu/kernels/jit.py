@@ -1,6 +1,8 @@
 """How every numba kernel is compiled."""
 
 import pickle
+import signal
+import threading
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +19,7 @@ _CPU = f"{binding.get_host_cpu_name()} {binding.get_host_cpu_features().flatten(
 # numba notices a change only in a kernel's own file, and these are compiled into kernels of other files.
 _SHARED = b"".join(Path(__file__).with_name(name).read_bytes() for name in ("simd.py", "tiles.py"))
 _TAG = zlib.crc32(_CPU + _SHARED)
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 inner: Any = register_jitable(error_model="numpy", forceinline=False)
 """For a part of a kernel. It is cached within that kernel, and compiles faster than one that Python can call."""
@@ -28,24 +31,43 @@ inlined: Any = register_jitable(error_model="numpy", forceinline=True)
 class _Kernel(CPUDispatcher):
     """What `numba.njit` makes, but it survives a cache file that is cut short, and lets Ctrl-C through."""
 
+    _compiling = False
+
     def compile(self, signature: Any) -> Any:
+        self._compiling = True
         try:
             return super().compile(signature)
         except (EOFError, pickle.UnpicklingError):
             private.forget_cached_code(self)
             return super().compile(signature)
+        finally:
+            self._compiling = False
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        try:
+        """numba runs Python code as it builds the results, and loses an exception that a signal raises there.
+
+        So a signal's handler waits until the call is over, unless the kernel is still being compiled.
+        """
+        if threading.current_thread() is not threading.main_thread():
             return super().__call__(*arguments, **options)
-        except SystemError as error:
-            # A signal is handled as numba builds the results. numba goes on, and Python wraps the stray exception.
-            cause: BaseException | None = error
-            while isinstance(cause, SystemError):
-                cause = cause.__cause__
-            if isinstance(cause, KeyboardInterrupt):
-                raise cause from None
-            raise
+        handlers = {number: found for number in _ENDING_SIGNALS if callable(found := signal.getsignal(number))}
+        waiting = []
+
+        def hold(number: Any, frame: Any) -> None:
+            if self._compiling:
+                handlers[number](number, frame)
+            else:
+                waiting.append(number)
+
+        try:
+            for number in handlers:
+                signal.signal(number, hold)
+            return super().__call__(*arguments, **options)
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+            for number in waiting:
+                handlers[number](number, None)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
