@@ -97,6 +97,8 @@ class Corrected:
         parts = self.composition
         hadronic = 1 - parts["muEF"]
         electromagnetic = parts["chEmEF"] + parts["neEmEF"]
+        if self._calibration.version == 1:  # whose MET noise was fitted without the forward calorimeter's share
+            electromagnetic -= parts["hfEmEF"]
         return hadronic * ((hadronic * self.jets.pt > TYPE_1_PT) & (electromagnetic < TYPE_1_EM_FRACTION))
 
     def type_1(self, variation: Array | float = 1.0) -> Array:

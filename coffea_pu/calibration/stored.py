@@ -98,7 +98,7 @@ class Calibration:
             return path
         try:
             calibration = cls(str(path), _packed(Path(path).read_bytes()))
-            version = calibration.about["coffea_pu_calibration"]
+            version = calibration.version
             if version <= FORMAT_VERSION:
                 if lacking := _ABOUT - calibration.about.keys():
                     raise KeyError(*lacking)
@@ -127,6 +127,10 @@ class Calibration:
     def about(self) -> dict[str, Any]:
         """The method, the radius, and what the derivation found."""
         return _about(self.packed)
+
+    @property
+    def version(self) -> int:
+        return self.about["coffea_pu_calibration"]
 
     @property
     def radius(self) -> float:
@@ -179,10 +183,10 @@ class Calibration:
         )
 
     def require_acceptance(self, events: Events) -> None:
-        """Where either side was told its tracker's end or its acceptance, the other must have the same."""
+        """What the calibration was told must hold for the events. So must a tracker's end that they were told."""
         for name, recorded in self.about.get("acceptance", {}).items():
             values = getattr(events, name)[events.flat.counts > 0]
-            stated = recorded["given"] or name not in events.estimated
+            stated = recorded["given"] or (name == "tracker_eta" and name not in events.estimated)
             if stated and len(values) and not np.isclose(values[:, None], recorded["values"]).any():
                 raise UserError(
                     f"{self.source} was derived with {name} = {' or '.join(map('{:g}'.format, recorded['values']))}, "
