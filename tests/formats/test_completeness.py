@@ -10,6 +10,7 @@ from coffea.nanoevents import BaseSchema
 from samples import branches, without, write, write_events
 
 import coffea_pu as pu
+from coffea_pu.io.files import open_file
 
 
 def kept(columns, keep):
@@ -92,7 +93,7 @@ def test_truth_without_hadrons_is_not_scored_against_and_the_run_says_why(column
 
 @pytest.mark.parametrize("links", [("JetPFCands",), ("FatJetPFCands",), ("JetPFCands", "FatJetPFCands")])
 def test_real_jet_constituents_are_refused_without_their_links_and_a_real_cut_runs(real, tmp_path, links):
-    with pu.formats.files.open_file(str(real / "pfnano.root")) as file:
+    with open_file(str(real / "pfnano.root")) as file:
         columns = file["Events"].arrays(filter_name=["PFCands_*", "PV_npvsGood"], how=dict)
         members = ak.concatenate([file["Events"][f"{name}_pFCandsIdx"].array() for name in links], axis=1)
     keep = ak.any(ak.local_index(columns["PFCands_pt"])[:, :, None] == members[:, None, :], axis=2)

@@ -11,6 +11,7 @@ from samples import cli, flat, write
 
 import coffea_pu as pu
 from coffea_pu.formats.miniaod.schema import EventNumbers
+from coffea_pu.record.particles import FIELDS
 
 CANDIDATES = "patPackedCandidates_packedPFCandidates__PAT.obj"
 VERTICES = "recoVertexs_offlineSlimmedPrimaryVertices__PAT.obj"
@@ -201,7 +202,7 @@ def test_a_real_file_from_before_7_6_is_refused(real):
 def test_the_same_events_as_stock_pfnano_give_the_same_met(real, tmp_path, name):
     events = pu.read(real / f"{name}.root", 0, 300)
     p = events.particles
-    columns = {f"PFCands_{field}": p[field] for field in (*pu.particles.FIELDS, "pvAssocQuality", "puppiWeight")}
+    columns = {f"PFCands_{field}": p[field] for field in (*FIELDS, "pvAssocQuality", "puppiWeight")}
     columns["PFCands_dz"] = ak.where((p.pt > 0.5) & (p.charge != 0), p.dz, -1)
     stock = pu.read(write(tmp_path / "pfnano.root", columns | {"PV_npvsGood": events.n_vertices}))
     ours, theirs = (pu.met(each, pu.GNN()(each)) for each in (events, stock))

@@ -58,7 +58,10 @@ def test_only_the_needed_branches_are_read_and_truth_only_on_demand(sample, monk
     events = pu.read(sample)
     pu.GNN()(events)
     particles = {f"PFCands_{name}" for name in ("pt", "eta", "phi", "mass", "charge", "pdgId", "fromPV")}
-    assert sorted(read) == sorted(particles | {"PV_npvsGood", "Sample_version", "Sample_trackerEta", "Sample_maxEta"})
+    numbers = {"run", "luminosityBlock", "event"}
+    assert sorted(read) == sorted(
+        particles | numbers | {"PV_npvsGood", "Sample_version", "Sample_trackerEta", "Sample_maxEta"}
+    )
     assert len(events.truth) == 40
     assert "GenCands_pt" in read
 

@@ -62,7 +62,7 @@ def test_a_sum_stays_sparse_until_it_is_looked_at_and_then_acts_as_a_dict():
     ways = [dict, copy.deepcopy, lambda x: x | {}, lambda x: {**x}, lambda x: pickle.loads(pickle.dumps(x))]
     assert [way(total())["h"] == expected for way in ways] == [True] * 5
     assert [total().get("h"), total().pop("h"), *total().values()] == [expected] * 3
-    assert accumulate([total(), {"h": expected}, total()])["h"] == 3 * expected
+    assert accumulate([total(), {"h": expected}, total()])["h"] == expected + expected + expected
 
 
 @pytest.mark.parametrize("packed", [False, True])

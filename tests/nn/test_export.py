@@ -186,7 +186,7 @@ def test_torchscript_keeps_events_apart_under_coffeas_wrapper(tmp_path):
             return [], {name: ak.flatten(particles[name]) for name in names} | {"counts": ak.num(particles)}
 
     events = detected("hbb", 3, 20)
-    with without_deprecations():
+    with without_deprecations(), pytest.warns(UserWarning, match="No format checks"):
         weights = Weights(str(pu.export("default", tmp_path / "model.pt")))(events.particles)
     np.testing.assert_allclose(weights, flat(pu.GNN()(events)), atol=1e-5)
 

@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pypdf
 import pytest
-from samples import branches, make_events, without, write
+from samples import as_data, branches, make_events, write
 
 import coffea_pu as pu
 
@@ -103,7 +103,7 @@ def test_under_twenty_events_give_no_resolution(ax):
 
 def test_many_datasets_get_a_row_each_and_their_names_stay_text(sample, tmp_path):
     name = "../<script>alert(1)</script> $\\frac$ \x1b[2J 测"
-    data = write(tmp_path / "data.root", without(branches(sample), "GenCands"))
+    data = write(tmp_path / "data.root", as_data(branches(sample)))
     fileset = {name: [data], "Z/gamma*": [sample]} | {
         f"data {number}": [shutil.copy(data, tmp_path / f"{number}.root")] for number in range(3)
     }

@@ -124,7 +124,7 @@ def test_fine_tuning_takes_a_golden_json_and_a_selection_and_validates_without_t
         write(tmp_path / "data.root", columns), tmp_path / "m", start_from="default", balance=True, epochs=1, **options
     )
     about = gnn.about["training"]
-    assert [about["cutflow"][cut] for cut in ("all", "golden JSON", "selection")] == [70, 61, 55]
+    assert [about["cutflow"][cut] for cut in ("all", "golden JSON", "selected")] == [70, 61, 55]
     assert about["started_from"]["sha256"] == Model.load("default").sha256
     assert np.array_equal(flat(gnn(EVENTS)), flat(pu.GNN()(EVENTS)))  # so few events show no gain
     assert "The model file holds the starting weights" in describe(about)
@@ -173,7 +173,7 @@ def test_training_refuses_what_it_cannot_do(sample, tmp_path):
     ]:
         with pytest.raises(pu.UserError, match=cause):
             train(few, tmp_path / "m", **options)
-    with pytest.raises(pu.UserError, match="exists"):
+    with pytest.raises(pu.UserError, match="is an input too"):
         train(few, few)
     assert not (tmp_path / "m").exists()
 
