@@ -14,6 +14,7 @@ MAX_ETA = 4.0
 TUNES = {"4c": 5, "monash": 14}
 
 _Z_JET = ("WeakBosonAndParton:qqbar2gmZg = on", "WeakBosonAndParton:qg2gmZq = on", "WeakZ0:gmZmode = 2")
+_Z = ("WeakSingleBoson:ffbar2gmZ = on", "WeakZ0:gmZmode = 2", "PhaseSpace:mHatMin = 60")
 _Z_NUNU = ("23:onMode = off", "23:onIfAny = 12 14 16")
 PROCESSES = {
     "znunu": (*_Z_JET, *_Z_NUNU, "PhaseSpace:pTHatMin = 100"),
@@ -50,6 +51,10 @@ PROCESSES = {
         "PhaseSpace:bias2Selection = on",
         "PhaseSpace:bias2SelectionPow = 4.5",
     ),
+    "softznunu": (*_Z_JET, *_Z_NUNU, "PhaseSpace:pTHatMin = 25"),
+    "inclusivez": (*_Z, *_Z_NUNU),
+    "inclusivew": ("WeakSingleBoson:ffbar2W = on", "24:onMode = off", "24:onIfAny = 11 13 15"),
+    "drellyan": (*_Z, "23:onMode = off", "23:onIfAny = 13"),
     "pileup": ("SoftQCD:inelastic = on",),
 }
 _BATCH = 100  # whole event records are large: about 0.2 MB each
