@@ -43,9 +43,12 @@ class Columns(ABC):
     @abstractmethod
     def _load(self, name: str) -> ak.Array: ...
 
-    def __getitem__(self, name: str) -> ak.Array:
+    def _require(self, name: str) -> None:
         if name not in self:
             raise InputError(f"{self.source}: the branch {name} is missing. Keep it when writing the file.")
+
+    def __getitem__(self, name: str) -> ak.Array:
+        self._require(name)
         with reading(self.source, f"the branch {name}"):
             return ak.materialize(self._load(name))
 
@@ -137,6 +140,16 @@ class TreeColumns(Columns):
     def _load(self, name: str) -> ak.Array:
         return self._tree[self._paths[name]].array(entry_start=self._start, entry_stop=self._stop, array_cache=None)
 
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """The first entry, and the one after the last."""
+        return self._start, self._stop
+
+    def branch(self, name: str) -> Any:
+        """uproot's own branch, for what uproot cannot interpret."""
+        self._require(name)
+        return self._tree[self._paths[name]]
+
     def basket_ends(self, name: str) -> Array:
         """The entries at which reading this branch can stop without decompressing more than it needs."""
         if not hasattr(self._tree[self._paths[name]], "entry_offsets"):
@@ -198,6 +211,13 @@ class NanoColumns(Columns):
             return True
         collection, field = self._collection(name)
         return collection is not None and field in collection.fields
+
+    def names_like(self, name: str) -> list[str]:
+        """The branches that a mistyped name may have meant: those of its collection, or else all."""
+        collection, _ = self._collection(name)
+        if collection is None:
+            return list(self.names)
+        return [f"{name.partition('_')[0]}_{field}" for field in collection.fields]
 
     def _load(self, name: str) -> ak.Array:
         if name in self._paths:
