@@ -208,3 +208,10 @@ def test_the_same_events_as_stock_pfnano_give_the_same_met(real, tmp_path, name)
     ours, theirs = (pu.met(each, pu.GNN()(each)) for each in (events, stock))
     print(name, np.median((ours - theirs).pt))
     assert np.median((ours - theirs).pt) < 3
+
+
+def test_an_rntuple_miniaod_is_refused_as_such(tmp_path):
+    with uproot.recreate(tmp_path / "m.root") as file:
+        file.mkrntuple("Events", {CANDIDATES.removesuffix(".obj"): ak.Array([[{"packedPt_": 1}]])})
+    with pytest.raises(pu.InputError, match=r"m\.root: this MiniAOD is an RNTuple"):
+        pu.read(tmp_path / "m.root")

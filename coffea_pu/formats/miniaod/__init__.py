@@ -5,10 +5,13 @@ from typing import Any
 
 import awkward as ak
 import numpy as np
+import uproot
 
 from coffea_pu.errors import InputError
 from coffea_pu.formats import cms
-from coffea_pu.formats.miniaod.schema import BRANCHES, CANDIDATES, GENERATED, GENERATOR, VERTICES, MiniAODSchema
+from coffea_pu.formats.miniaod.products import latest
+from coffea_pu.formats.miniaod.schema import BRANCHES, CANDIDATES, GENERATED, OBJECTS, MiniAODSchema
+from coffea_pu.formats.miniaod.tables import GENERATOR, VERTICES, generator_weight, good_vertices
 from coffea_pu.formats.protocol import Format
 from coffea_pu.io.branches import Columns, flatten
 from coffea_pu.nn.legacy.labels import with_version_1_labels
@@ -19,14 +22,8 @@ _ETA_STEP, _PHI_STEP = np.float32(6 / 32767), np.float32(3.2 / 32767)
 _B_TRACK, _TIGHT = 4, 7  # pvAssocQuality
 
 
-def _product(columns: Columns, product: str) -> str | None:
-    """The start of a product's branch names. Of several processes that made it, the last counts, as in CMSSW."""
-    found = [name.partition(".")[0] for name in columns.names if name.startswith(product)]
-    return f"{found[-1]}.obj" if found else None
-
-
 def _detect(columns: Columns) -> bool:
-    return "EventAuxiliary" in columns.names or _product(columns, CANDIDATES) is not None
+    return "EventAuxiliary" in columns.names or latest(columns.names, CANDIDATES) is not None
 
 
 def _half(values: Array) -> Array:
@@ -48,15 +45,21 @@ def _unpacked(columns: Columns, product: str, polar: str) -> tuple[dict[str, Arr
     }, ak.num(pt).to_numpy()
 
 
+def _is_rntuple(columns: Columns) -> bool:
+    return columns.tree is not None and not isinstance(columns.tree, uproot.TTree)
+
+
 def _candidates(columns: Columns) -> str:
-    product = _product(columns, CANDIDATES)
+    product = latest(columns.names, CANDIDATES)
     if product is None:
         cause = "this CMSSW file has no packedPFCandidates. Give a MiniAOD with them kept; AOD and RECO are not read."
+    elif f"{product}.packedPt_" not in columns and _is_rntuple(columns):
+        cause = "this MiniAOD is an RNTuple, which is not read yet. Use the MiniAOD that is a TTree, or a PFNano of it."
     elif f"{product}.packedPt_" not in columns:
         cause = "its packedPFCandidates are not split into branches. Use the original MiniAOD, or splitLevel = 99."
     elif f"{product}.pvRefKey_" not in columns:
         cause = "this MiniAOD is too old: before CMSSW 7_6, tracks do not name their vertex. Use a later processing."
-    elif _product(columns, VERTICES) is None:
+    elif latest(columns.names, VERTICES) is None:
         cause = "this MiniAOD has no offlineSlimmedPrimaryVertices. Keep them when writing the file."
     else:
         return product
@@ -89,12 +92,11 @@ def _association(
     columns: Columns, particles: Particles, member: Callable[[str], Array]
 ) -> tuple[dict[str, Array], Array]:
     """Each track's vertex, quality, dz and `fromPV()`; and each event's number of good vertices."""
-    vertices = _product(columns, VERTICES)
+    vertices = latest(columns.names, VERTICES)
     ndof = columns[f"{vertices}.ndof_"]
     counts, ndof = ak.num(ndof).to_numpy(), flatten(ndof)
     x, y, z = (columns.flat(f"{vertices}.position_.fCoordinates.f{axis}") for axis in "XYZ")
-    good = (ndof > 4) & (np.abs(z) <= 24) & (np.hypot(x, y) <= 2)
-    n_vertices = np.bincount(np.repeat(np.arange(len(counts)), counts), good, len(counts))
+    n_vertices = good_vertices(counts, ndof, x, y, z)
 
     key = member("pvRefKey_")
     tracks = np.flatnonzero((particles.charge != 0) & (key < particles.spread(counts)))  # the others have no vertex
@@ -129,7 +131,7 @@ def _stored_weights(member: Callable[[str], Array]) -> dict[str, Array]:
 
 
 def _generated(columns: Columns) -> Particles | None:
-    product = _product(columns, GENERATED)
+    product = latest(columns.names, GENERATED)
     if product is None:
         return None
     fields, counts = _unpacked(columns, product, "packedY_")
@@ -139,11 +141,10 @@ def _generated(columns: Columns) -> Particles | None:
 
 
 def _weights(columns: Columns) -> Array | None:
-    product = _product(columns, GENERATOR)
+    product = latest(columns.names, GENERATOR)
     if product is None or not len(columns):
         return None
-    lists = columns[f"{product}.weights_"] if f"{product}.weights_" in columns else columns[product]["weights_"]
-    return columns.finite(ak.fill_none(ak.firsts(lists), 1.0).to_numpy(), "the generator weight")
+    return generator_weight(columns, product)
 
 
 def _numbers(columns: Columns) -> dict[str, Array]:
@@ -160,9 +161,9 @@ FORMAT = Format(
     read=_read,
     weights=_weights,
     numbers=_numbers,
-    simulated=lambda columns: _product(columns, GENERATED) is not None,
+    simulated=lambda columns: latest(columns.names, GENERATED) is not None,
     schema=MiniAODSchema,
-    selectable=(),
+    selectable=OBJECTS,
     whole_event="Use a MiniAOD whose packedPFCandidates were not filtered.",
     whole_truth="Use a MiniAOD whose packedGenParticles were not filtered.",
 )

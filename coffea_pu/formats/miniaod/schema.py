@@ -1,19 +1,21 @@
-"""MiniAOD as NanoEvents: the branches that can be read, and the events' numbers."""
+"""MiniAOD as NanoEvents: the branches that can be read, the events' numbers, and NanoAOD's collections."""
 
 from typing import Any, ClassVar
 
 import awkward as ak
 import numpy as np
-from coffea.nanoevents import BaseSchema
+from coffea.nanoevents import BaseSchema, NanoAODSchema
+from coffea.nanoevents.util import concat
 from uproot.interpretation.custom import CustomInterpretation
 from uproot.interpretation.identify import register_interpretation
 
+from coffea_pu.formats.miniaod import behaviours, triggers
+from coffea_pu.formats.miniaod.interpretation import PRESENT
+from coffea_pu.formats.miniaod.tables import GENERATOR, TABLES, VERTICES
 from coffea_pu.io.files import leaves_named
 
 CANDIDATES = "patPackedCandidates_packedPFCandidates__"
-VERTICES = "recoVertexs_offlineSlimmedPrimaryVertices__"
 GENERATED = "patPackedGenParticles_packedGenParticles__"
-GENERATOR = "GenEventInfoProduct_generator__"
 _MEMBERS = {
     CANDIDATES: (
         *(f"packed{name}_" for name in ("Pt", "Eta", "Phi", "M", "Dz", "Puppiweight", "PuppiweightNoLepDiff")),
@@ -28,6 +30,9 @@ BRANCHES = (
     f"{GENERATOR}*.obj",
     *(f"{product}*.obj.{member}" for product, members in _MEMBERS.items() for member in members),
 )
+OBJECTS = tuple(f"{product}*{PRESENT}" for product in (*TABLES, triggers.RESULTS))
+"""The branches through which NanoAOD's collections are read."""
+_MIXINS = NanoAODSchema.mixins | {"JetPuppi": "Jet", "RawPuppiMET": "MissingET"}
 _EVENT_ID = np.dtype(
     [("size", ">u4"), ("version", ">u2"), ("run", ">u4"), ("luminosityBlock", ">u4"), ("event", ">u8")]
 )
@@ -65,7 +70,10 @@ register_interpretation(EventNumbers)
 
 
 class MiniAODSchema(BaseSchema):
-    """coffea's schema for MiniAOD: `run`, `luminosityBlock`, `event`, and the packed branches that this package reads.
+    """coffea's schema for MiniAOD: the packed branches that this package reads, and objects under NanoAOD's names.
+
+    Those are `run`, `luminosityBlock`, `event`, `HLT`, `Flag`, `PV`, `Pileup`, `genWeight`, `Muon`, `Electron`, `Jet`,
+    `JetPuppi`, `MET`, `RawMET`, `PuppiMET` and `RawPuppiMET`, as far as the file has them. Each is read when touched.
 
     Attributes:
         iteritems_options: Pass these with it. coffea lists a file's branches before it asks the schema, and fails on
@@ -80,12 +88,44 @@ class MiniAODSchema(BaseSchema):
         ...     return runner(fileset, job, treename="Events", iteritems_options=options)
     """
 
-    iteritems_options: ClassVar[dict[str, Any]] = {"filter_branch": leaves_named(BRANCHES)}
-    uproot_options: ClassVar[dict[str, Any]] = {"filter_name": list(BRANCHES)}
+    iteritems_options: ClassVar[dict[str, Any]] = {"filter_branch": leaves_named(BRANCHES + OBJECTS)}
+    uproot_options: ClassVar[dict[str, Any]] = {"filter_name": [*BRANCHES, *OBJECTS]}
 
     def __init__(self, base_form: dict[str, Any], *arguments: Any, **options: Any) -> None:
         super().__init__(base_form, *arguments, **options)
         forms = dict(zip(self._form["fields"], self._form["contents"], strict=True))
         if numbers := forms.get("EventAuxiliary"):
             forms |= zip(numbers["fields"], numbers["contents"], strict=True)
+        on_dask = bool(arguments)  # only there does coffea pass a version
+        for branch in [name for name in forms if name.endswith(PRESENT)]:  # the last process counts, as in CMSSW
+            product = forms.pop(branch)
+            for name, form in zip(product.get("fields", ()), product.get("contents", ()), strict=True):
+                if name in triggers.GROUPS:
+                    forms[behaviours.DASK_NAMES[name] if on_dask else name] = _packed_paths(name, form)
+                else:
+                    forms[name] = _collection(name, form)
         self._form |= {"fields": list(forms), "contents": list(forms.values())}
+
+    @classmethod
+    def behavior(cls) -> dict[Any, Any]:
+        """Those that coffea gives to NanoAOD's collections."""
+        return behaviours.behavior
+
+
+def _collection(name: str, form: dict[str, Any]) -> dict[str, Any]:
+    if "content" in form:
+        return form | {"content": _collection(name, form["content"])}
+    if "fields" not in form:
+        return form
+    return form | {"parameters": {"__record__": _MIXINS.get(name, "NanoCollection"), "collection_name": name}}
+
+
+def _packed_paths(group: str, form: dict[str, Any]) -> dict[str, Any]:
+    """All events share one list of names, through an index. coffea takes such a form only from a schema."""
+    forms = dict(zip(form["fields"], form["contents"], strict=True))
+    key = forms["names"]["form_key"]
+    characters = forms["names"]["content"] | {"form_key": concat(key, "!content", "!content")}
+    shared = forms["names"] | {"form_key": concat(key, "!content"), "content": characters}
+    forms["names"] = {"class": "IndexedArray", "index": "i64", "content": shared, "form_key": concat(key, "!index")}
+    parameters = {"__record__": behaviours.PACKED_PATHS, "group": group}
+    return form | {"contents": list(forms.values()), "parameters": parameters}
