@@ -2,20 +2,29 @@
 
 import ast
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
 import awkward as ak
 import numpy as np
 
-from coffea_pu.errors import InputError, UserError
+from coffea_pu.errors import UserError
 from coffea_pu.io.branches import NanoColumns
 
 _FUNCTIONS = {"abs": abs, "ak": ak, "np": np}
 
 
+def _branch(columns: NanoColumns, name: str) -> ak.Array | None:
+    if name in columns:
+        return columns[name]
+    if name.startswith("n") and (pt := f"{name[1:]}_pt") in columns and columns[pt].ndim == 2:
+        return ak.num(columns[pt])  # `nMuon`, which MiniAOD has no branch for
+    return None
+
+
 @dataclass(frozen=True)
 class Expression:
-    """A Python expression of a NanoAOD's branches, such as `HLT_IsoMu24 & (PV_npvsGood > 10)`."""
+    """A Python expression of branches under NanoAOD's names, such as `HLT_IsoMu24 & (PV_npvsGood > 10)`."""
 
     text: str
 
@@ -36,11 +45,19 @@ class Expression:
 
     def __call__(self, events: ak.Array) -> Any:
         code, columns = compile(self.text.strip(), "<selection>", "eval"), NanoColumns(events)
-        branches = {name: columns[name] for name in code.co_names if name in columns}
+        if not len(events):  # which know the name of no trigger
+            return np.zeros(0, bool)
+        branches = {name: values for name in code.co_names if (values := _branch(columns, name)) is not None}
         try:
             return eval(code, _FUNCTIONS | branches)
-        except InputError:
+        except UserError:
             raise
+        except NameError as error:
+            close = get_close_matches(error.name or "", columns.names_like(error.name or ""))
+            advice = f"The nearest are {', '.join(close)}." if close else "Name branches of the file."
+            raise UserError(
+                f"{columns.source}: the selection {self.text!r} failed: the file has no {error.name}. {advice}"
+            ) from error
         except Exception as error:
             raise UserError(
                 f"{columns.source}: the selection {self.text!r} failed ({str(error).strip().splitlines()[0]}). "
