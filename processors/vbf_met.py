@@ -2,10 +2,13 @@
 
 coffea-pu calibrate fileset.json --radius 0.4 -o jec.json
 python processors/vbf_met.py fileset.json jec.json -o vbf_met.root
+
+MiniAOD needs --miniaod. Its b tags are not read, so it runs without the b veto, and says so.
 """
 
 import argparse
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +41,8 @@ class VbfMet(processor.ProcessorABC):
         good = (abs(jets.eta) > 2.4) | ((jets.chHEF > 0) & (jets.neHEF < 0.9) & (jets.neEmEF < 0.9))
         jets = jets[good & ak.all(jets.metric_table(leptons) > 0.4, axis=2)]
         tagged = np.zeros(len(nano), bool)
-        if "Jet" in nano.fields:  # a tagger's verdict carries over from the experiment's jet at the same place
+        has_tags = "Jet" in nano.fields and B_TAG in nano.Jet.fields
+        if has_tags:  # a tagger's verdict carries over from the experiment's jet at the same place
             stored = jets.nearest(nano.Jet, threshold=0.2)
             tagged = ak.any(ak.fill_none(stored[B_TAG] > MEDIUM, False) & (abs(jets.eta) < 2.4), axis=1)
 
@@ -67,7 +71,12 @@ class VbfMet(processor.ProcessorABC):
                 cutflow.setdefault(cut, int(keep.sum()))  # the nominal one comes first
             mjj = ak.drop_none((first + second).mass[keep])
             mass.fill(dataset, name, ak.num(leptons)[keep], mjj, weight=events.weight[keep])
-        return {"mass": mass, "cutflow": {dataset: cutflow}, "sumw": {dataset: float(events.weight.sum())}}
+        return {
+            "mass": mass,
+            "cutflow": {dataset: cutflow},
+            "sumw": {dataset: float(events.weight.sum())},
+            "without_b_veto": set() if has_tags else {dataset},
+        }
 
     def postprocess(self, accumulator: Any) -> Any:
         return accumulator
@@ -76,14 +85,20 @@ class VbfMet(processor.ProcessorABC):
 def main(arguments: list[str] | None = None) -> dict[str, Any]:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument(
-        "fileset", type=Path, help='JSON: {"dataset": ["file.root", ...]}, of PFNano or simulated files'
+        "fileset", type=Path, help='JSON: {"dataset": ["file.root", ...]}, of PFNano, MiniAOD or simulated files'
     )
     parser.add_argument("calibration", type=Path, help="from `coffea-pu calibrate --radius 0.4`")
     parser.add_argument("-o", "--output", type=Path, default="vbf_met.root", help="the templates, for a fit")
+    parser.add_argument("--miniaod", action="store_true", help="the files are MiniAOD, which needs its own schema")
     settings = parser.parse_args(arguments)
-    runner = processor.Runner(processor.IterativeExecutor(), schema=PFNanoAODSchema, chunksize=500)
-    out = runner(json.loads(settings.fileset.read_text("utf-8-sig")), VbfMet(settings.calibration), treename="Events")
+    schema = pu.MiniAODSchema if settings.miniaod else PFNanoAODSchema
+    options = pu.MiniAODSchema.iteritems_options if settings.miniaod else {}
+    runner = processor.Runner(processor.IterativeExecutor(), schema=schema, chunksize=500)
+    fileset = json.loads(settings.fileset.read_text("utf-8-sig"))
+    out = runner(fileset, VbfMet(settings.calibration), treename="Events", iteritems_options=options)
     print(json.dumps(out["cutflow"], indent=1))
+    for dataset in sorted(out["without_b_veto"]):
+        print(f"{dataset}: no b veto is applied, since no Jet_{B_TAG} is read from its files.", file=sys.stderr)
     with uproot.recreate(settings.output) as file:
         for number, dataset in enumerate(out["mass"].axes["dataset"]):
             for variation in out["mass"].axes["variation"]:

@@ -5,6 +5,7 @@ import warnings
 
 import awkward as ak
 import numpy as np
+import pytest
 import uproot
 from balanced_toy import toy, write_toy
 from samples import branches, write
@@ -13,8 +14,21 @@ import coffea_pu as pu
 from processors import vbf_met
 
 
-def test_the_analysis_selects_vetoes_and_varies(tmp_path):
-    pu.calibrate(write_toy(tmp_path / "qcd.root", toy(150, 1)), tmp_path / "jec.json", radius=0.4, progress=False)
+@pytest.fixture(scope="module")
+def calibration(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("calibration")
+    pu.calibrate(write_toy(folder / "qcd.root", toy(150, 1)), folder / "jec.json", radius=0.4, progress=False)
+    return str(folder / "jec.json")
+
+
+def test_the_analysis_runs_on_miniaod_and_says_that_it_has_no_b_veto(real, calibration, tmp_path, capsys):
+    (tmp_path / "fileset.json").write_text(json.dumps({"mini": [str(real / "miniaod_ul_mc_1.root")]}))
+    out = vbf_met.main([str(tmp_path / "fileset.json"), calibration, "-o", str(tmp_path / "t.root"), "--miniaod"])
+    assert out["cutflow"]["mini"]["no b jet"] == 10
+    assert "mini: no b veto is applied" in capsys.readouterr().err
+
+
+def test_the_analysis_selects_vetoes_and_varies(calibration, tmp_path):
     path = pu.simulate(tmp_path / "vbf.root", "vbf", 120, 10, pool_size=200, progress=False)
     events = pu.read(path)
     jets = pu.jets(events, pu.CHS()(events), 0.4, min_pt=20)
@@ -23,7 +37,8 @@ def test_the_analysis_selects_vetoes_and_varies(tmp_path):
     (tmp_path / "fileset.json").write_text(json.dumps({"vbf": [str(path)], "tagged": [str(tagged)]}))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="coffea")  # its schema lists the collections that a file lacks
-        out = vbf_met.main([str(tmp_path / "fileset.json"), str(tmp_path / "jec.json"), "-o", str(tmp_path / "t.root")])
+        out = vbf_met.main([str(tmp_path / "fileset.json"), calibration, "-o", str(tmp_path / "t.root")])
+    assert out["without_b_veto"] == {"vbf"}
     plain, vetoed = out["cutflow"]["vbf"], out["cutflow"]["tagged"]
     assert plain["no b jet"] == 120 > 2 * vetoed["no b jet"]
     assert 10 < plain["MET away from jets"] < plain["two jets"]
