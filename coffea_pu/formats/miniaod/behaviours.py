@@ -1,5 +1,6 @@
 """coffea's behaviours for NanoAOD, and events whose `HLT` and `Flag` get their fields when they are asked for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
@@ -10,6 +11,7 @@ import numpy as np
 from coffea.nanoevents.methods import base, nanoaod
 from coffea.util import dask_property
 
+from coffea_pu.credentials import public_address
 from coffea_pu.errors import UserError
 from coffea_pu.formats.miniaod import triggers
 
@@ -35,14 +37,10 @@ class _Paths:
     def __getitem__(self: Any, where: Any) -> Any:
         if not isinstance(where, str) or where in self.fields:
             return super().__getitem__(where)  # type: ignore[misc]
-        is_array = isinstance(self, ak.Array)
-        if is_array and not self.fields and not len(ak.drop_none(self)):  # without an event, no name is known
-            return (
-                ak.mask(np.zeros(len(self), bool), np.zeros(len(self), bool))
-                if len(self)
-                else ak.Array(np.zeros(0, bool))
-            )
-        parameter = (self.layout if is_array else self.layout.array).purelist_parameter
+        if isinstance(self, ak.Array) and not self.fields and ak.all(ak.is_none(self)):
+            unknown = ak.Array(np.zeros(len(self), bool))  # without an event, no name is known
+            return ak.mask(unknown, unknown) if len(self) else unknown
+        parameter = (self.layout if isinstance(self, ak.Array) else self.layout.array).purelist_parameter
         close = get_close_matches(where, self.fields)
         advice = f"The nearest are {', '.join(close)}." if close else f"events.{parameter('group')}.fields lists them."
         raise MissingPath(f"{parameter('source')}: it has no {parameter('group')}_{where}. {advice}")
@@ -56,11 +54,31 @@ class PathsRecord(_Paths, ak.Record):
     pass
 
 
-def _with_fields(packed: ak.Array, source: str) -> ak.Array:
+@dataclass(frozen=True, eq=False)
+class _UnreadPaths:
+    """On dask-awkward, a name is looked up only in each partition's own file."""
+
+    _look_up: Callable[[str], Any]
+
+    def __getitem__(self, name: str) -> Any:
+        return self._look_up(name)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name == "fields":
+            raise UserError("On dask, the names of triggers and filters are not known until the files are read.")
+        return self[name]
+
+
+def _with_fields(packed: ak.Array, source: str) -> Any:
+    if ak.backend(packed) == "typetracer":  # dask-awkward is learning which branches to read
+        ak.typetracer.touch_data(packed)
+        return _UnreadPaths(lambda name: packed["checksum"] != 0)
     if packed.layout.is_option:
-        is_hidden = ak.to_numpy(ak.is_none(packed))
+        is_shown = ~ak.to_numpy(ak.is_none(packed))
         paths = _with_fields(ak.drop_none(packed), source)
-        return paths[ak.mask(np.cumsum(~is_hidden) - 1, ~is_hidden)]
+        return paths[ak.mask(np.cumsum(is_shown) - 1, is_shown)]
     verdicts = triggers.unpacked(packed)
     parameters = {"__record__": "Paths", "group": packed.layout.purelist_parameter("group"), "source": source}
     contents = [ak.contents.NumpyArray(passed) for passed in verdicts.values()]
@@ -69,30 +87,7 @@ def _with_fields(packed: ak.Array, source: str) -> ak.Array:
 
 
 def _path(group: str, name: str, events: ak.Array) -> ak.Array:
-    """One path in one partition. dask-awkward first calls this on types without values, to learn what to read."""
-    if ak.backend(events) != "typetracer":
-        return events[group][name]
-    packed = events[DASK_NAMES[group]]
-    ak.typetracer.touch_data(packed)
-    return packed["checksum"] != 0
-
-
-@dataclass(frozen=True, eq=False)
-class _LazyPaths:
-    """On dask-awkward, a name is looked up in each partition's own file."""
-
-    _events: Any
-    _group: str
-
-    def __getitem__(self, name: str) -> Any:
-        return self._events.map_partitions(partial(_path, self._group, name), label=f"{self._group}-{name}")
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        if name == "fields":
-            raise UserError(f"On dask, the paths of {self._group} are not known until the files are read.")
-        return self[name]
+    return events[group][name]
 
 
 def _group_property(group: str) -> Any:
@@ -101,8 +96,8 @@ def _group_property(group: str) -> Any:
             raise AttributeError(group)
         return self[group]
 
-    def on_dask(self: Any, events: Any) -> _LazyPaths:
-        return _LazyPaths(events, group)
+    def on_dask(self: Any, events: Any) -> _UnreadPaths:
+        return _UnreadPaths(lambda name: events.map_partitions(partial(_path, group, name), label=group))
 
     return dask_property(of_events).dask(on_dask)
 
@@ -112,18 +107,18 @@ class _Events(base.NanoEvents):
     Flag = _group_property("Flag")
 
     def __getitem__(self: Any, where: Any) -> Any:
-        first, *rest = where if isinstance(where, tuple) and where else (where,)
-        if not (isinstance(first, str) and first in triggers.GROUPS) or ak.backend(self) == "typetracer":
+        group, *rest = where if isinstance(where, tuple) and where else (where,)
+        if not (isinstance(group, str) and group in triggers.GROUPS):
             return super().__getitem__(where)
-        packed = super().__getitem__(DASK_NAMES[first] if DASK_NAMES[first] in self.fields else first)
-        is_record = isinstance(packed, ak.Record)
-        if is_record:
-            packed = ak.Array(packed.layout.array[packed.layout.at : packed.layout.at + 1])
+        if isinstance(self, ak.Record):
+            one_event = ak.Array(self.layout.array[self.layout.at : self.layout.at + 1], behavior=self.behavior)
+            return one_event[where][0]
+        packed = super().__getitem__(DASK_NAMES[group] if DASK_NAMES[group] in self.fields else group)
         if packed.ndim > 1 or packed.layout.purelist_parameter("__record__") != PACKED_PATHS:
-            return super().__getitem__(where)
-        metadata = (self.layout.array if is_record else self.layout).purelist_parameter("metadata") or {}
-        paths = _with_fields(packed, metadata.get("filename", "The MiniAOD file"))
-        for item in [0] * is_record + rest:
+            return super().__getitem__(where)  # a field of the user's own
+        metadata = self.layout.purelist_parameter("metadata") or {}
+        paths = _with_fields(packed, public_address(metadata.get("filename", "The MiniAOD file")))
+        for item in rest:
             paths = paths[item]
         return paths
 
