@@ -1,6 +1,7 @@
 """The decoder, on bytes that are built here."""
 
 import struct
+import uuid
 from types import SimpleNamespace
 
 import awkward as ak
@@ -99,7 +100,10 @@ class Tree(dict):
         self.num_entries = branches[0].num_entries
         blobs = {"IdToParameterSetsBlobs": Branch("blobs", list(parameter_sets))}
         self.file = SimpleNamespace(
-            streamers=STREAMERS, root_directory={"ParameterSets": blobs} if parameter_sets else {}
+            fUUID=uuid.uuid4().bytes,
+            fEND=0,
+            streamers=STREAMERS,
+            root_directory={"ParameterSets": blobs} if parameter_sets else {},
         )
 
     def keys(self, recursive):

@@ -37,7 +37,7 @@ class _Paths:
     def __getitem__(self: Any, where: Any) -> Any:
         if not isinstance(where, str) or where in self.fields:
             return super().__getitem__(where)  # type: ignore[misc]
-        if isinstance(self, ak.Array) and not self.fields and ak.all(ak.is_none(self)):
+        if isinstance(self, ak.Array) and not self.fields and not any(event is not None for event in self):
             unknown = ak.Array(np.zeros(len(self), bool))  # without an event, no name is known
             return ak.mask(unknown, unknown) if len(self) else unknown
         parameter = (self.layout if isinstance(self, ak.Array) else self.layout.array).purelist_parameter

@@ -33,6 +33,13 @@ _STATE, _PASSED = 0b11, 1
 Menu = tuple[str, ...]
 """The paths of one process, in the order of its verdicts."""
 
+_last_file: dict[tuple[bytes, int], tuple[dict[bytes, Menu], dict[str, dict[str, str]]]] = {}
+"""What was found of the last file's paths, since coffea's `Runner` opens a file anew for each of its chunks."""
+
+
+def forget_names() -> None:
+    _last_file.clear()
+
 
 def menu_of(parameter_set: bytes) -> Menu | None:
     """The names are in hex with commas between them, or from CMSSW 13_3 on, as text between NULs."""
@@ -84,9 +91,14 @@ class Triggers:
 
     def __init__(self, tree: Any, source: str) -> None:
         self._tree, self._source = tree, source
-        self._menus = _menus(tree, source)
-        products = [name.partition(".")[0] for name in tree.keys(recursive=False) if name.startswith(RESULTS)]
-        self._makers = {group: self._makers_of(group, products) for group in GROUPS}
+        identity = tree.file.fUUID, tree.file.fEND
+        if (known := _last_file.get(identity)) is None:
+            self._menus = _menus(tree, source)
+            products = [name.partition(".")[0] for name in tree.keys(recursive=False) if name.startswith(RESULTS)]
+            known = self._menus, {group: self._makers_of(group, products) for group in GROUPS}
+            _last_file.clear()
+            _last_file[identity] = known
+        self._menus, self._makers = known
 
     def _results(self, product: str, start: int, stop: int) -> list[tuple[Menu, Array]]:
         found = []
