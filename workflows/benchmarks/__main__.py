@@ -19,6 +19,7 @@ PARTS = {
         exports.onnx,
         delphes.delphes,
         miniaod.miniaod,
+        miniaod.objects,
         commands.commands,
         commands.scaling,
         commands.training,
