@@ -60,7 +60,7 @@ class ChunkProcessor(ProcessorABC):
         selection = {name: itemgetter(f"cut {name}") if f"cut {name}" in further else None for name in cuts}
         if self.weight is not None:
             further[_WEIGHT] = partial(_per_event, self.weight)
-        parts = formats.lazy_branches(nano, further).to_delayed()
+        parts = formats.lazy_branches(nano, further, stored=True).to_delayed()
         metadata = private.dask_metadata(nano)
         each = dask.delayed(partial(self._partition, selection, self.weight and itemgetter(_WEIGHT), metadata))
         outputs = list(map(each, parts, lazy.places(nano), strict=True))

@@ -115,11 +115,12 @@ def from_nanoevents(nano: ak.Array, *, tracker_eta: float | None = None, max_eta
     return events if present.all() else events.take(np.where(present, np.cumsum(present) - 1, -1))
 
 
-def lazy_branches(nano: Any, further: Mapping[str, Callable[[Any], Any]]) -> Any:
+def lazy_branches(nano: Any, further: Mapping[str, Callable[[Any], Any]], stored: bool = False) -> Any:
     """dask-awkward NanoEvents, checked, and cut down to the branches of their format and these further fields."""
     none = NanoColumns(lazy.without_events(nano))
     from_columns(none)
-    return lazy.project(nano, FORMATS[detect(none)].branches, further)
+    form = FORMATS[detect(none)]
+    return lazy.project(nano, form.branches + form.stored * stored, further)
 
 
 def as_events(events: Events | ak.Array) -> Events:

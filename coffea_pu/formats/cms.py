@@ -1,7 +1,8 @@
-"""What CMS's formats share: the charge of a candidate, and the labels of its tracks."""
+"""What CMS's formats share: the charge of a candidate, the labels of its tracks, and a stored MET."""
 
 import numpy as np
 
+from coffea_pu.io.branches import Columns
 from coffea_pu.record.labels import LV, PU, UNLABELLED
 from coffea_pu.record.particles import Array, Particles, is_lepton
 
@@ -35,3 +36,9 @@ def by_stored_weight(stored: Array) -> Array:
 def of_tracks(particles: Particles, values: Array) -> Array:
     """A small integer that means nothing for a neutral, and is −1 there."""
     return np.where(particles.charge != 0, values.astype(np.int16), np.int16(-1))
+
+
+def stored_met(columns: Columns, name: str) -> Array:
+    """As rows of (px, py)."""
+    pt, phi = columns.flat(f"{name}_pt"), columns.flat(f"{name}_phi")
+    return np.stack([pt * np.cos(phi), pt * np.sin(phi)], axis=1)

@@ -1,5 +1,6 @@
 """CMS's PFNano and scouting NanoAOD, and simulated samples, which are laid out as PFNano."""
 
+from functools import partial
 from typing import Any
 
 import awkward as ak
@@ -13,6 +14,7 @@ from coffea_pu.io.files import reading
 from coffea_pu.nn.legacy.labels import with_version_1_labels
 from coffea_pu.record.events import NUMBERS, VERTEX_EFFICIENCY, Events
 from coffea_pu.record.labels import UNLABELLED
+from coffea_pu.record.on_demand import OnDemand
 from coffea_pu.record.particles import FIELDS, Array, Particles, is_lepton
 
 SAMPLE_VERSION = 1
@@ -66,7 +68,7 @@ def _read(columns: Columns, truth: bool, **acceptance: float | None) -> Events:
         label_source,
         n_vertices=n_vertices,
         weight=columns.event_weights(_WEIGHT) if truth else None,
-        stored_met={name: _met(columns, name) for name in STORED_MET if f"{name}_pt" in columns},
+        stored_met=OnDemand([name for name in STORED_MET if f"{name}_pt" in columns], partial(cms.stored_met, columns)),
         load_truth=generated,
         load_hard_fraction=lambda: columns.optional("PFCands_hardFraction") if truth else None,
         **{key: columns.optional(name) if acceptance[key] is None else acceptance[key] for key, name in stated.items()},
@@ -76,11 +78,6 @@ def _read(columns: Columns, truth: bool, **acceptance: float | None) -> Events:
 def vertex_count(n_pileup: Array) -> Array:
     """The vertices that CMS would find among the pileup collisions and the hard one."""
     return np.rint(VERTEX_EFFICIENCY * (n_pileup + 1)).astype(np.int32)
-
-
-def _met(columns: Columns, name: str) -> Array:
-    pt, phi = columns.flat(f"{name}_pt"), columns.flat(f"{name}_phi")
-    return np.stack([pt * np.cos(phi), pt * np.sin(phi)], axis=1)
 
 
 def _why_no_particles(columns: Columns) -> str:

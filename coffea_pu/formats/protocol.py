@@ -28,6 +28,8 @@ class Format:
     """Those of `run`, `luminosityBlock` and `event` that the file has."""
     simulated: Callable[[Columns], bool] = lambda columns: False
     """Whether the branches alone show simulation, as generator particles do. Run numbers come before this."""
+    stored: tuple[str, ...] = ()
+    """Further fields of the schema, for the stored jets and MET. dask-awkward reads them only for a processor."""
     schema: type = BaseSchema
     selectable: tuple[str, ...] = ("*",)
     """Patterns of the further branches that a user's selection may see."""

@@ -26,6 +26,12 @@ class Jets(NamedTuple):
     phi: Array
     mass: Array
 
+    @classmethod
+    def of_stored(cls, stored: Particles) -> Jets:
+        """Those of `events.stored_jets`, which a file need not hold in order."""
+        momenta = (values.astype(np.float64) for values in (stored.pt, stored.eta, stored.phi, stored.mass))
+        return cls(stored.offsets, stored.event, *momenta).take(np.lexsort((-stored.pt, stored.event)))
+
     def take(self, index: Array) -> Jets:
         """The jets at `index`, which must keep the events in their order."""
         event = self.event[index]

@@ -68,6 +68,7 @@ def mix(signal: Events, pool: Events, counts: Array, rng: np.random.Generator, z
         label=np.concatenate([signal.label, pool.label])[order],
         n_vertices=signal.n_vertices + np.bincount(owner, pool.n_vertices, len(signal)),
         stored_met={},
+        stored_jets={},
         load_hard_fraction=lambda: None,
     )
     own, added = (

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from coffea_pu.errors import InputError, UserError
 from coffea_pu.record import columns
 from coffea_pu.record.labels import LV, PU, UNLABELLED
+from coffea_pu.record.on_demand import OnDemand
 from coffea_pu.record.particles import ETA_LIMIT, INVISIBLE, NEUTRAL_HADRON, Array, Particles
 
 VERTEX_EFFICIENCY = 0.7
@@ -25,6 +26,9 @@ NUMBERS = ("run", "luminosityBlock", "event")
 """CMS's three numbers, which together name an event."""
 
 SIMULATED_RUN = 1
+
+STORED_RADIUS = 0.4
+"""Of the experiment's own jets."""
 
 
 def _given[T](value: T) -> T:
@@ -61,7 +65,8 @@ def tracker_extent(flat: Particles) -> Array:
 class Events:
     """A chunk of events. Get one from `read`, `from_nanoevents` or `from_arrays`; index it like an array.
 
-    Truth is loaded when it is first asked for, so code that does not ask never reads it. Pickling asks for it.
+    Truth and the stored jets and MET are loaded when first asked for, so code that does not ask never reads them.
+    Pickling asks for them.
 
     Attributes:
         flat: The reconstructed particles as flat numpy columns; `particles` shows them as jagged four-vectors.
@@ -75,6 +80,7 @@ class Events:
         is_data: True for collision data, False for simulation, and None where nothing tells.
         label_source: What the track labels were taken from.
         stored_met: The experiment's own MET estimates, by name, as rows of (px, py).
+        stored_jets: The experiment's own corrected jets of radius 0.4, by name, as flat four-vectors.
         estimated: Which of `n_vertices`, `tracker_eta`, `max_eta` and `weight` the input did not state.
         entries: Per event: its entry in the file, or None if that is not known.
         load_truth: Gives the generator particles, or None, or the reason why they cannot be used.
@@ -99,6 +105,7 @@ class Events:
     event: Array | None = None
     is_data: bool | None = None
     stored_met: Mapping[str, Array] = field(default_factory=dict)
+    stored_jets: Mapping[str, Particles] = field(default_factory=dict)
     estimated: frozenset[str] = frozenset()
     load_truth: Callable[[], Particles | str | None] = field(default_factory=lambda: partial(_given, None))
     load_hard_fraction: Callable[[], Array | None] = field(default_factory=lambda: partial(_given, None))
@@ -165,6 +172,10 @@ class Events:
             loaded = self._loaded_truth
             return loaded.take(*loaded.locate(events)) if isinstance(loaded, Particles) else loaded
 
+        def stored_jets(name: str) -> Particles:
+            jets = self.stored_jets[name]
+            return jets.take(*jets.locate(events))
+
         per_event: dict[str, Any] = {
             name: np.append(getattr(self, name), empty)[events] for name, empty in _PER_EVENT.items()
         }
@@ -175,7 +186,10 @@ class Events:
             self,
             flat=self.flat.take(index, offsets),
             label=self.label[index],
-            stored_met={name: np.append(met, [[0, 0]], axis=0)[events] for name, met in self.stored_met.items()},
+            stored_met=OnDemand(
+                self.stored_met, lambda name: np.append(self.stored_met[name], [[0, 0]], axis=0)[events]
+            ),
+            stored_jets=OnDemand(self.stored_jets, stored_jets),
             load_truth=truth,
             load_hard_fraction=lambda: None if self.hard_fraction is None else self.hard_fraction[index],
             entries=None if self.entries is None else np.append(self.entries, -1)[events],

@@ -21,6 +21,8 @@ def detached(events: Events, truth: Particles | None = None, hard_fraction: Arra
     return replace(
         events,
         flat=replace(events.flat, further=further),
+        stored_met={},
+        stored_jets={},
         load_truth=lambda: truth,
         load_hard_fraction=lambda: hard_fraction,
     )

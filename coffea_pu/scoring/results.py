@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from coffea_pu.errors import UserError
+from coffea_pu.record.events import STORED_RADIUS
 from coffea_pu.scoring import regions, run_tables, scores, sums, tables
 from coffea_pu.scoring.archive import FORMAT_VERSION, HISTOGRAMS, read_output
 from coffea_pu.scoring.histograms import radius_label
@@ -171,13 +172,14 @@ class Results:
             for method, found in self.scores(dataset, radius).items():
                 of_jets = {name: value for name, value in found.items() if not name.startswith(("met", "auc"))}
                 methods[method].setdefault("other_radii", {})[radius] = of_jets
-        stored = self.narrowed(dataset)["reference"]
-        names = list(stored["met"].axes["method"]) if "met" in stored else []
-        return {
-            "methods": methods,
-            "gains": self._gains(dataset),
-            "reference": {name: plain(scores.of_method(stored, name, least=self._least)) for name in names},
-        }
+        return {"methods": methods, "gains": self._gains(dataset), "reference": self._reference(dataset)}
+
+    def _reference(self, dataset: str | None) -> dict[str, Any]:
+        """The scores of the truth, and of what the experiment stored. Its jets have a radius of their own."""
+        hists = self.narrowed(dataset)["reference"]
+        of_met, of_jets = (list(hists[name].axes["method"]) if name in hists else [] for name in ("met", "jet_count"))
+        radii = dict.fromkeys(of_met) | {name: radius_label(STORED_RADIUS) for name in of_jets if name not in of_met}
+        return {name: plain(scores.of_method(hists, name, None, radius, self._least)) for name, radius in radii.items()}
 
     def tables(self, dataset: str | None) -> Iterator[Rows]:
         """For each jet radius, the scores of a dataset or of their sum as rows of text, under a row of headings."""

@@ -16,6 +16,8 @@ from coffea_pu import formats
 from coffea_pu.formats.miniaod import products
 from coffea_pu.io import pieces
 from coffea_pu.jobs.expression import Expression
+from coffea_pu.record.store import detached
+from coffea_pu.scoring import scores
 
 DATA, SIMULATION = "miniaod_2015_singlemuon", "miniaod_ul_mc_1"
 REAL = [DATA, "miniaod_2016_data", SIMULATION, "miniaod_ul_mc_2"]
@@ -170,4 +172,36 @@ def test_dask_awkward_gives_the_same(real):
     found = [each.compute(scheduler="sync").to_list() for each in summary(lazy[lazy.HLT.PFJet500])]
     assert found == [each.to_list() for each in summary(nano[nano.HLT.PFJet500])]
     job = pu.PileupProcessor({"chs": pu.CHS()}, lambda events: events.HLT.PFJet500)
-    assert job.process(lazy).compute(scheduler="sync")["cutflow"] == job.process(nano)["cutflow"]
+    out, expected = job.process(lazy).compute(scheduler="sync"), job.process(nano)
+    assert (out["cutflow"], out["reference"]["met"]) == (expected["cutflow"], expected["reference"]["met"])
+
+
+def test_the_record_reads_the_stored_jets_and_met_only_when_asked(real, monkeypatch):
+    nano, _ = both(real, SIMULATION)
+    with monkeypatch.context() as patch:
+        patch.setattr(products.Product, "__init__", None)
+        events = pu.read(real / f"{SIMULATION}.root", 2, 9)[[5, 0]]
+        assert (list(events.stored_jets), "RawPuppiMET" in events.stored_met) == (["Jet", "JetPuppi"], True)
+        assert pickle.loads(pickle.dumps(detached(events))).stored_met == {}
+    for each in (events, pickle.loads(pickle.dumps(events))):
+        assert each.stored_jets["JetPuppi"].pt.tolist() == flat(nano.JetPuppi.pt[[7, 2]]).tolist()
+        np.testing.assert_allclose(each.stored_met["RawMET"][:, 0], nano.RawMET.x[[7, 2]], rtol=1e-5)
+
+
+def test_the_stored_jets_and_met_stand_beside_the_methods_in_run(real, tmp_path):
+    options = {"methods": {"chs": pu.CHS()}, "progress": False, "executor": "in-process", "report": False}
+    results = pu.run(real / f"{SIMULATION}.root", tmp_path / "a", radii=[0.7, 0.4], **options)
+    stored = results.summary["reference"]
+    assert {"RawMET", "MET", "RawPuppiMET", "PuppiMET", "Jet", "JetPuppi"} <= set(stored)
+    truth = scores.of_method(results.output["reference"], "truth", radius="0.4")["jet_pt_median"].value
+    assert stored["JetPuppi"]["jet_pt_median"] == pytest.approx(truth, rel=0.25)
+    job = pu.PileupProcessor({"chs": pu.CHS()}, radii=[0.7])
+    assert any("radius 0.4" in note for note in job.fill(both(real, SIMULATION)[1])["notes"])
+
+
+def test_the_stored_jets_and_met_stand_beside_the_methods_in_validate(real, tmp_path):
+    found = pu.validate(real / f"{DATA}.root", tmp_path, {"chs": pu.CHS()}, executor="in-process", progress=False)
+    print(found)
+    scored = found.scores["data"]
+    assert 0 < scored["JetPuppi, R = 0.4"]["dijet_asymmetry"] < 0.5
+    assert scored["RawPuppiMET"]["met_width"] == pytest.approx(scored["stored"]["met_width"], rel=0.2)

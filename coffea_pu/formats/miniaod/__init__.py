@@ -9,6 +9,7 @@ import uproot
 
 from coffea_pu.errors import InputError
 from coffea_pu.formats import cms
+from coffea_pu.formats.miniaod import stored
 from coffea_pu.formats.miniaod.products import latest
 from coffea_pu.formats.miniaod.schema import BRANCHES, CANDIDATES, GENERATED, OBJECTS, MiniAODSchema
 from coffea_pu.formats.miniaod.tables import GENERATOR, VERTICES, generator_weight, good_vertices
@@ -83,6 +84,8 @@ def _read(columns: Columns, truth: bool, **acceptance: Any) -> Events:
         "the vertices' fits",
         n_vertices=n_vertices,
         weight=_weights(columns) if truth else None,
+        stored_met=stored.met(columns),
+        stored_jets=stored.jets(columns),
         load_truth=lambda: _generated(columns) if truth else None,
         **acceptance,
     )
@@ -156,7 +159,8 @@ def _numbers(columns: Columns) -> dict[str, Array]:
 
 FORMAT = Format(
     detect=_detect,
-    branches=BRANCHES,
+    branches=BRANCHES + stored.BRANCHES,
+    stored=stored.FIELDS,
     sizes=lambda columns: (f"{_candidates(columns)}.packedPt_", ()),
     read=_read,
     weights=_weights,

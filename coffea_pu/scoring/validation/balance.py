@@ -10,7 +10,7 @@ from coffea_pu.methods.calling import Method, apply
 from coffea_pu.physics import balanced, matching
 from coffea_pu.physics.jets import Clustering, Jets
 from coffea_pu.physics.met import missing, parallel_and_perpendicular
-from coffea_pu.record.events import Events
+from coffea_pu.record.events import STORED_RADIUS, Events
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring.paired import Resamples, ratio
 
@@ -39,7 +39,7 @@ class Imbalance:
 
     @classmethod
     def of(cls, events: Events, found: balanced.Balanced, methods: Mapping[str, Method], source: str) -> Self:
-        """The experiment's stored estimates of MET count as methods too."""
+        """The experiment's stored jets and estimates of MET count as methods too."""
         kept = found.z | found.dijet
         # The muons go before the weights are computed: they would make their surroundings look hard.
         z, recoils = -missing(events.flat, found.muons)[kept], events.without(found.muons)[kept]
@@ -56,7 +56,10 @@ class Imbalance:
         for name, method in methods.items():
             weights, met_weights = apply(name, method, recoils, source)
             met[name] = missing(recoils.flat, met_weights)
-            jet_pt[name] = by_event(_pt_at(axes, Clustering(recoils.flat, weights * recoils.flat.spread(dijet))))
+            clustering = Clustering(recoils.flat, weights * recoils.flat.spread(dijet))
+            jet_pt[name] = by_event(_pt_at(axes, clustering.jets(balanced.DIJET_RADIUS, _FOUND_PT)))
+        for name, stored in recoils.stored_jets.items():  # named with their radius, which is not the methods'
+            jet_pt[f"{name}, R = {STORED_RADIUS}"] = by_event(_pt_at(axes, Jets.of_stored(stored)))
         met = {name: met[name] for name in (*methods, *recoils.stored_met)}
         return cls(recoils.weight, recoils.n_vertices, z, by_event(axes.pt), by_event(axes.eta), met, jet_pt)
 
@@ -93,7 +96,18 @@ class Imbalance:
         """The size of each event's imbalance, with the recoil divided by `scale`."""
         return np.hypot(*(self.hadronic_met[method] / scale - self.z).T)
 
+    @property
+    def methods(self) -> list[str]:
+        """A stored MET has no jets, and stored jets have no MET."""
+        return list(dict.fromkeys([*self.hadronic_met, *self.jet_pt]))
+
     def scores(self, method: str, events: Resamples) -> dict[str, Array]:
+        found = self._met_scores(method, events) if method in self.hadronic_met else {}
+        if method in self.jet_pt:
+            found["dijet_asymmetry"] = self.dijets(method, events, self.dijet)["asymmetry"]
+        return found
+
+    def _met_scores(self, method: str, events: Resamples) -> dict[str, Array]:
         of_z = self.recoil(method, events, self.z_pt > balanced.HARD_Z)
         twice = events[np.repeat(np.arange(len(self.z)), 2)]
         found = {f"z_recoil_{name}": samples for name, samples in of_z.items()}
@@ -101,11 +115,8 @@ class Imbalance:
         if not events.enough:  # each event counted twice there
             found["met_width"] *= np.nan
         found["met_tail"] = events.mean(self.met(method) > TAIL)
-        if method in self.jet_pt:
-            found["dijet_asymmetry"] = self.dijets(method, events, self.dijet)["asymmetry"]
         return found
 
 
-def _pt_at(axes: Jets, clustering: Clustering) -> Array:
-    jets = clustering.jets(balanced.DIJET_RADIUS, _FOUND_PT)
+def _pt_at(axes: Jets, jets: Jets) -> Array:
     return matching.response(axes, np.arange(len(axes.pt)), jets, matching.PARTNER_DELTA_R) * axes.pt

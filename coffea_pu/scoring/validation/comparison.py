@@ -55,7 +55,7 @@ class Comparison:
 
     @cached_property
     def samples(self) -> Samples:
-        found = {name: self.imbalance.scores(name, self.balanced) for name in self.imbalance.hadronic_met}
+        found = {name: self.imbalance.scores(name, self.balanced) for name in self.imbalance.methods}
         if self.embedding is not None:
             events = Resamples.of(self._weights[_EMBEDDED].used)
             for name, outcome in self.embedding.outcomes.items():
