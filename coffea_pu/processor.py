@@ -15,9 +15,9 @@ from coffea_pu.methods.calling import Method, check_named, devices
 from coffea_pu.methods.puppi import Puppi
 from coffea_pu.methods.stored_puppi import StoredPuppi
 from coffea_pu.physics import area
-from coffea_pu.physics.jets import check_radius
+from coffea_pu.physics.jets import Jets, check_radius
 from coffea_pu.pickling import quote_annotations
-from coffea_pu.record.events import Events
+from coffea_pu.record.events import STORED_RADIUS, Events
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring.histograms import Book, Truth
 
@@ -31,7 +31,7 @@ class PileupProcessor(ChunkProcessor):
 
     The output adds up across chunks. It holds `hist.Hist` objects with `dataset` and `method` axes, and:
 
-    - `reference`: the same histograms for the truth, and for the MET that the experiment stored;
+    - `reference`: the same histograms for the truth, and for the MET and jets that the experiment stored;
     - `cutflow`: by dataset, the number of events before the selection (`all`) and after each cut;
     - `sumw` and `generator_sumw`: by dataset, the sums of the event and generator weights before the selection. The
       second comes from a NanoAOD's `Runs` tree where there is one, and so includes what a skim removed;
@@ -107,6 +107,8 @@ class PileupProcessor(ChunkProcessor):
 
     def _notes(self, events: Events) -> dict[str, int]:
         notes = {f"No truth: {events.why_no_truth}": len(events)} if events.why_no_truth else {}
+        if events.stored_jets and STORED_RADIUS not in self.radii:
+            notes[f"The file's stored jets are shown only at their own radius {STORED_RADIUS}"] = len(events)
         calibrated = {name for name, _ in self._calibrations}
         if calibrated and (others := [name for name in self.methods if name not in calibrated]):
             notes[f"No calibration for {', '.join(others)}: a fair comparison needs one for each method"] = len(events)
@@ -136,6 +138,9 @@ class PileupProcessor(ChunkProcessor):
                     book.profile(name, weights, truth)
         for name, met in events.stored_met.items():
             reference.met(name, met, truth)
+        if STORED_RADIUS in self.radii:
+            for name, stored in events.stored_jets.items():
+                reference.jets(name, STORED_RADIUS, Jets.of_stored(stored), truth)
         if truth is not None:
             reference.met("truth", truth.met, None)
             for radius, jets in truth.jets.items():
