@@ -56,7 +56,8 @@ def test_embedding_moves_nothing_that_ignores_pileup_and_much_that_keeps_it(tmp_
 
 def test_on_collisions_the_few_hard_z_give_no_recoil_and_the_stored_puppi_is_shown(real, tmp_path):
     found = pu.validate(real / "miniaod_2015_singlemuon.root", tmp_path, max_events=500, progress=False)
-    assert list(found.scores["data"]) == ["gnn", "puppi", "stored"]
+    of_cms = ["RawMET", "MET", "RawPuppiMET", "PuppiMET", "Jet, R = 0.4", "JetPuppi, R = 0.4"]
+    assert list(found.scores["data"]) == ["gnn", "puppi", "stored", *of_cms]
     assert "z_recoil_response" not in found.scores["data"]["gnn"]
     assert "Left out, for having under 20 events or jets: Z above 30 GeV" in (tmp_path / "report.html").read_text(
         "utf-8"

@@ -201,7 +201,6 @@ def test_the_stored_jets_and_met_stand_beside_the_methods_in_run(real, tmp_path)
 
 def test_the_stored_jets_and_met_stand_beside_the_methods_in_validate(real, tmp_path):
     found = pu.validate(real / f"{DATA}.root", tmp_path, {"chs": pu.CHS()}, executor="in-process", progress=False)
-    print(found)
     scored = found.scores["data"]
     assert 0 < scored["JetPuppi, R = 0.4"]["dijet_asymmetry"] < 0.5
     assert scored["RawPuppiMET"]["met_width"] == pytest.approx(scored["stored"]["met_width"], rel=0.2)
