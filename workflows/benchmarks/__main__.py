@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from workflows.benchmarks import calls, commands, delphes, exports, miniaod, targets
+from workflows.benchmarks import calls, commands, delphes, exports, friends, miniaod, targets
 from workflows.benchmarks.inputs import Inputs
 from workflows.delphes.simulate import Delphes
 
@@ -20,6 +20,7 @@ PARTS = {
         delphes.delphes,
         miniaod.miniaod,
         miniaod.objects,
+        friends.friends,
         commands.commands,
         commands.scaling,
         commands.training,
