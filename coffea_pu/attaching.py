@@ -38,10 +38,10 @@ class _Rows(NamedTuple):
     friend: Friend
     start: int
     stop: int
-    index: Array | slice
+    chosen: Array | slice
 
     def read(self, name: str) -> ak.Array:
-        return self.friend.read(name, self.start, self.stop)[self.index]
+        return self.friend.read(name, self.start, self.stop)[self.chosen]
 
 
 def attach(nano: ak.Array, folder: str | Path) -> ak.Array:
@@ -141,8 +141,8 @@ def _grouped(ranges: list[_Rows], places: Array) -> tuple[list[_Rows], Array]:
     """The rows at these places among all the ranges, friend by friend; and the order that restores that of `places`."""
     edges = np.cumsum([0, *(rows.stop - rows.start for rows in ranges)])
     owner = np.searchsorted(edges, places, side="right") - 1
-    chosen = [ranges[number]._replace(index=places[owner == number] - edges[number]) for number in np.unique(owner)]
-    return chosen or [ranges[0]._replace(index=slice(0))], np.argsort(np.argsort(owner, kind="stable"))
+    chosen = [ranges[number]._replace(chosen=places[owner == number] - edges[number]) for number in np.unique(owner)]
+    return chosen or [ranges[0]._replace(chosen=slice(0))], np.argsort(np.argsort(owner, kind="stable"))
 
 
 def _virtual(parts: list[_Rows], order: Array, present: Array) -> ak.Array:
@@ -153,7 +153,7 @@ def _virtual(parts: list[_Rows], order: Array, present: Array) -> ak.Array:
             return parts[0].read(name)
         return ak.concatenate([rows.read(name) for rows in parts])[order]
 
-    types = defaultdict(dict[str, Any])
+    types = defaultdict[str, dict[str, Any]](dict)
     for name, row_type in parts[0].friend.types.items():
         collection, _, field = name.partition("_")
         if field:

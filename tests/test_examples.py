@@ -8,14 +8,16 @@ import sys
 import warnings
 from pathlib import Path
 
+import awkward as ak
 import nbformat
 import numpy as np
 import pytest
+from coffea.nanoevents import NanoEventsFactory
 from samples import branches, without, write, write_events
 
 import coffea_pu as pu
 from coffea_pu.nn.deprecations import without_deprecations
-from processors import dijet_mass, z_recoil
+from processors import dijet_mass, w_mass, z_recoil
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -55,6 +57,33 @@ def test_the_analyses_run_on_miniaod_and_too_few_z_events_give_no_empty_figure(r
     out = dijet_mass.main([*fileset(tmp_path, simulation=simulation), "--miniaod"])
     assert out["sumw"]["simulation"] == pytest.approx(pu.read(simulation).weight.sum())
     assert out["cutflow"]["simulation"]["two jets, gnn"] > 0
+
+
+def test_the_w_analysis_goes_from_miniaod_through_friends_to_a_jacobian_peak(real, tmp_path):
+    miniaod, options = real / "miniaod_2015_singlemuon.root", {"iteritems_options": pu.MiniAODSchema.iteritems_options}
+    mini = NanoEventsFactory.from_root({str(miniaod): "Events"}, schemaclass=pu.MiniAODSchema, **options).events()
+    columns = {name: mini[name] for name in ("run", "luminosityBlock", "event")} | {"HLT_IsoMu20": mini.HLT.IsoMu20}
+    vector = ("pt", "eta", "phi", "mass")
+    for name, fields in {
+        "Muon": (*vector, "charge", "pfRelIso04_all"),
+        "Jet": vector,
+        "RawPuppiMET": vector[::2],
+    }.items():
+        columns |= {f"{name}_{field}": mini[name][field] for field in fields}
+    columns["Jet_btagDeepFlavB"] = ak.values_astype(mini.Jet.pt > 100, "float32")
+    skim = np.random.default_rng(0).permutation(len(mini))[:2000]
+    nanoaod = write(
+        tmp_path / "nano.root",
+        {name: ak.without_parameters(ak.materialize(values))[skim] for name, values in columns.items()},
+    )
+    pu.write_weights(miniaod, tmp_path / "friends", align=nanoaod, particles=False, radius=0.4, progress=False)
+    listed, *output = fileset(tmp_path, data=nanoaod)
+    out = w_mass.main([listed, str(tmp_path / "friends"), *output, "--trigger", "IsoMu20"])
+    cutflow = out["cutflow"]["data"]
+    assert cutflow["all"] == 2000 > cutflow["trigger"] > cutflow["one isolated muon"] > cutflow["no b jet"] > 300
+    for name in w_mass.METS:
+        mass = out["mass"]["data", name, :]
+        assert mass[50j:100j].sum().value > 0.55 * mass.sum().value
 
 
 def test_a_users_own_pyg_model_runs_as_a_method(sample, tmp_path):

@@ -49,7 +49,7 @@ class Sink[W: Work](ABC):
     whole_files: ClassVar[bool] = False
     """Whether a file is of use only without a gap."""
 
-    inspect = staticmethod(chunks.inspect)
+    inspect: ClassVar[Any] = staticmethod(chunks.inspect)
     """Opens one input, on a worker."""
 
     def prepare(self, files: Sequence[File], skipped: Sequence[dict[str, Any]]) -> Sequence[File]:
