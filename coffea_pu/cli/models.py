@@ -42,8 +42,12 @@ def train(files: Names, output: Path, pileup: Names, validation: Names, **rest: 
     """Train a network on your own events, without truth unless told."""
     from coffea_pu.training.validation import describe
 
-    logging.getLogger("coffea_pu.training.loop").disabled = True  # the description says it all
-    gnn = pu.train(files, output, pileup=pileup or None, validation=validation or None, **rest)
+    log = logging.getLogger("coffea_pu.training.loop")
+    log.disabled = True  # the description says it all
+    try:
+        gnn = pu.train(files, output, pileup=pileup or None, validation=validation or None, **rest)
+    finally:
+        log.disabled = False
     click.echo(describe(gnn.about["training"]))
     print_account(gnn.about["training"], "The model's `about`")
     click.echo(f"Model: {output}")
