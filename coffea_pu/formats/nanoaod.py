@@ -95,6 +95,8 @@ def _pf_candidates(columns: Columns, simulated: bool) -> tuple[Particles, Array,
         dz, error = columns.flat("PFCands_dz"), columns.optional("PFCands_dzErr")
         unmeasured = (particles.charge == 0) | (dz == -1 if error is None else error < 0)
         further["dz"] = np.where(unmeasured, np.nan, dz).astype(np.float32)
+        if "PFCands_d0" in columns:  # which PFNano fills with dxy
+            further["dxy"] = np.where(unmeasured, np.nan, columns.flat("PFCands_d0")).astype(np.float32)
     for name in ("fromPV", "pvAssocQuality"):
         if f"PFCands_{name}" in columns:
             further[name] = cms.of_tracks(particles, columns.flat(f"PFCands_{name}"))

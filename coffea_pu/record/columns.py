@@ -27,8 +27,9 @@ class Column:
 
 COLUMNS = {
     "dz": Column(math.nan, optional=True),
-    "fromPV": Column(-1),
-    "pvAssocQuality": Column(-1),
+    "dxy": Column(math.nan, optional=True),
+    "fromPV": Column(-1, optional=True),
+    "pvAssocQuality": Column(-1, optional=True),
     "vertex": Column(-1),
     "inJet": Column(0),
     "puppiWeight": Column(math.nan),

@@ -94,7 +94,7 @@ def _read(columns: Columns, truth: bool, **acceptance: Any) -> Events:
 def _association(
     columns: Columns, particles: Particles, member: Callable[[str], Array]
 ) -> tuple[dict[str, Array], Array]:
-    """Each track's vertex, quality, dz and `fromPV()`; and each event's number of good vertices."""
+    """Each track's vertex, quality, dz, dxy and `fromPV()`; and each event's number of good vertices."""
     vertices = latest(columns.names, VERTICES)
     ndof = columns[f"{vertices}.ndof_"]
     counts, ndof = ak.num(ndof).to_numpy(), flatten(ndof)
@@ -115,8 +115,9 @@ def _association(
     }
     found = {"fromPV": np.select(list(cases.values()), list(cases), 0), "pvAssocQuality": quality, "vertex": key}
     association = {name: np.full(len(particles.pt), -1, np.int16) for name in found}
-    association["dz"] = np.full(len(particles.pt), np.nan, np.float32)
-    for name, values in (found | {"dz": dz}).items():
+    distances = {"dz": dz, "dxy": _half(member("packedDxy_")[tracks]) / 100}
+    association |= {name: np.full(len(particles.pt), np.nan, np.float32) for name in distances}
+    for name, values in (found | distances).items():
         association[name][tracks] = values
     return association, n_vertices
 

@@ -18,7 +18,7 @@ CANDIDATES = "patPackedCandidates_packedPFCandidates__"
 GENERATED = "patPackedGenParticles_packedGenParticles__"
 _MEMBERS = {
     CANDIDATES: (
-        *(f"packed{name}_" for name in ("Pt", "Eta", "Phi", "M", "Dz", "Puppiweight", "PuppiweightNoLepDiff")),
+        *(f"packed{name}_" for name in ("Pt", "Eta", "Phi", "M", "Dz", "Dxy", "Puppiweight", "PuppiweightNoLepDiff")),
         *("pdgId_", "qualityFlags_", "pvRefKey_"),
     ),
     VERTICES: ("ndof_", "position_.fCoordinates.f[XYZ]"),
