@@ -30,8 +30,14 @@ class Rings(nn.Module):
         ring = batch.event.long() * self.RINGS + (2 * batch.eta.abs()).clamp(max=self.RINGS - 1).long()
         cell, live = ring * self.SPECIES + species.long(), batch.pt.sign()
         log_pt = log_pt.clamp(max=2) * live  # so that jets count for little
-        cells = log_pt.new_zeros(batch.tracker_eta.shape[0] * self.RINGS * self.SPECIES)
-        count, first, second = [cells.scatter_add(0, cell, term) for term in [live, log_pt, log_pt * log_pt]]
+        cells = batch.tracker_eta.shape[0] * self.RINGS * self.SPECIES
+        count, first, second = [_exact_sums(term, cell, cells) for term in [live, log_pt, log_pt * log_pt]]
         moments = [(count + 1).log() / 2 - 1, 2 * first / (count + 2), second / (count + 2)]
         e = (self.embed(torch.stack(moments, 1).view(-1, self.RINGS, 3 * self.SPECIES)) + self.place).relu()
         return self.output(torch.cat([e, e.mean(1, keepdim=True).expand_as(e)], 2)).flatten(0, 1), ring
+
+
+def _exact_sums(terms: Tensor, cell: Tensor, cells: int) -> Tensor:
+    """Each cell's sum, in fixed point. A GPU adds in another order in each run, and only integers then sum alike."""
+    scale = 2.0**24
+    return cell.new_zeros(cells).scatter_add(0, cell, (terms * scale).long()).float() / scale
