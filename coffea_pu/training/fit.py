@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from coffea_pu.errors import UserError
+from coffea_pu.nn.gpu.arithmetic import deterministic, full_precision
 from coffea_pu.nn.network import Network
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
@@ -57,7 +59,11 @@ def fit(
     """Train the network in place on the objectives' sum, and return each epoch's held-out loss."""
     steps = math.ceil(len(training) / recipe.batch_events)
     optimiser, history = Optimiser(network, recipe, epochs * steps), list[float]()
-    with tqdm(total=epochs * steps, desc="training", unit="step", disable=not progress) as bar:
+    with (
+        full_precision(),
+        deterministic() if next(network.parameters()).is_cuda else nullcontext(),
+        tqdm(total=epochs * steps, desc="training", unit="step", disable=not progress) as bar,
+    ):
         for _ in range(epochs):
             for events in batches(rng.permutation(training)):
                 losses = [loss for objective in objectives if (loss := objective(events, rng)) is not None]
@@ -74,7 +80,8 @@ def fit(
 @torch.no_grad()
 def held_out_losses(objective: Objective, held_out: Iterator[Events]) -> Array:
     same_masks = np.random.default_rng(0)
-    losses = [float(loss) for events in held_out if (loss := objective(events, same_masks)) is not None]
+    with full_precision():
+        losses = [float(loss) for events in held_out if (loss := objective(events, same_masks)) is not None]
     if not losses:
         raise UserError("The events hold too few labelled particles to learn from")
     return np.array(losses)
