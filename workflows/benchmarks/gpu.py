@@ -1,15 +1,17 @@
-"""The GPU tests, then training and inference beside batched plain PyG: python -m workflows.benchmarks.gpu
+"""Inference beside batched plain PyG, and training: python -m workflows.benchmarks.gpu
 
-Needs only torch, numba, numpy, safetensors and torch-geometric. With `--device cpu` it only checks that it runs.
+Inference needs only torch, numba, numpy, safetensors and torch-geometric. Training is timed where the whole package is
+installed. With `--device cpu` it only checks that it runs.
 """
 
 import argparse
-import subprocess
+import importlib.util
+import statistics
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -18,10 +20,18 @@ import coffea_pu
 from coffea_pu.nn import devices, graph, inference
 from coffea_pu.nn.model_file import Model
 from coffea_pu.nn.native import place
-from coffea_pu.nn.network import Network
 from coffea_pu.nn.search import Search
 from coffea_pu.record.labels import UNLABELLED
 from workflows.benchmarks import plain_pyg
+
+CAN_TRAIN = sys.version_info >= (3, 14) and importlib.util.find_spec("awkward") is not None
+"""Whether the rest of the package runs here. The networks alone also run on Python 3.12."""
+
+_CPU = torch.device("cpu")
+_CHUNK_EVENTS = 500  # about as many as a job gives the network at once
+_EDGE_EVENTS = 1000  # for the networks that list their edges, which are slower
+_TRAINING_EVENTS = 128
+_ROUNDS = 5
 
 
 def overlaid(events: int, pileup: float) -> graph.Batch:
@@ -65,21 +75,58 @@ def batched_pyg(network: plain_pyg.PlainNetwork, events: graph.Batch, device: to
         ).sigmoid().cpu()
 
 
-def loss_of(network: Network, batch: graph.Batch) -> torch.Tensor:
-    """A stand-in with a gradient for every parameter: the package's objectives need awkward."""
-    queries = torch.nonzero(batch.label == UNLABELLED).squeeze(1).int()
-    return torch.nn.functional.binary_cross_entropy_with_logits(network(batch, queries), batch.pt[queries].tanh())
+def first(count: int, events: graph.Batch) -> graph.Batch:
+    return inference.part(events, 0, min(count, len(events.tracker_eta)), _CPU)
 
 
-def training_steps(model: Model, events: graph.Batch, device: torch.device, size: int) -> None:
-    network = model.network()
-    place(network, device, training=True)
-    optimiser = torch.optim.Adam(network.parameters(), 1e-5)
-    for start in range(0, len(events.tracker_eta), size):
-        optimiser.zero_grad()
-        loss_of(network, inference.part(events, start, min(start + size, len(events.tracker_eta)), device)).backward()
-        optimiser.step()
-    next(network.parameters()).cpu()
+def in_chunks(model: Model, events: graph.Batch, device: torch.device) -> None:
+    count = len(events.tracker_eta)
+    for start in range(0, count, _CHUNK_EVENTS):
+        inference.predict(model, inference.part(events, start, min(start + _CHUNK_EVENTS, count), _CPU), device)
+
+
+def report(name: str, events: int, call: Callable[[], object]) -> None:
+    """Each call must end with a copy to the host, which waits for the device."""
+    call()  # compiles
+    rates = []
+    for _ in range(_ROUNDS):
+        start = time.perf_counter()
+        call()
+        rates.append(events / (time.perf_counter() - start))
+    print(f"{name:<36}{statistics.median(rates):>10,.0f} events/s  ({min(rates):,.0f} to {max(rates):,.0f})")
+
+
+def time_model(name: str, events: graph.Batch, device: torch.device) -> None:
+    model = Model.load(name)
+    count = len(events.tracker_eta)
+    report(f"{name}, one call", count, partial(inference.predict, model, events, device))
+    report(f"{name}, {_CHUNK_EVENTS} events a call", count, partial(in_chunks, model, events, device))
+    chunk = first(_CHUNK_EVENTS, events)
+    report(f"{name}, one CPU core", len(chunk.tracker_eta), partial(inference.predict, model, chunk, _CPU))
+    difference = inference.predict(model, chunk, device) - inference.predict(model, chunk, _CPU)
+    print(f"{name}: the weights differ from the CPU's by up to {np.abs(difference).max():.1e}")
+
+
+def time_inference(count: int, pileup: float, device: torch.device) -> None:
+    events = overlaid(count, pileup)
+    print(f"{len(events.pt) / count:,.0f} particles an event")
+    time_model("default", events, device)
+    fewer = first(_EDGE_EVENTS, events)
+    time_model("paper", fewer, device)
+    plain = plain_pyg.PlainNetwork().to(device)
+    for size in (16, 64, 256):
+        call = partial(batched_pyg, plain, fewer, device, size)
+        report(f"plain PyG, batches of {size}", len(fewer.tracker_eta), call)
+
+
+def time_training(count: int, pileup: float, device: torch.device) -> None:
+    from workflows.benchmarks.gpu_training import OBJECTIVES, one_epoch, training_sample
+
+    with training_sample(count, pileup) as (events, pool):
+        for objective in OBJECTIVES:
+            for where in dict.fromkeys([device, _CPU]):
+                call = partial(one_epoch, objective, events, pool, where)
+                report(f"training by {objective}, {where.type}", count, call)
 
 
 def main() -> None:
@@ -88,26 +135,15 @@ def main() -> None:
     parser.add_argument("--events", type=int, default=10_000)
     parser.add_argument("--pileup", type=float, default=80)
     settings = parser.parse_args()
-    device, events = devices.find_device(settings.device), overlaid(settings.events, settings.pileup)
-    if device.type == "cuda":
-        tests = [sys.executable, "-m", "unittest", "tests.nn.test_gpu.OnGpu"]
-        subprocess.run(tests, cwd=Path(__file__).parents[2], check=True)
-    plain = plain_pyg.PlainNetwork().to(device)
-
-    def report(name: str, call: Callable[..., Any], *arguments: Any) -> None:
-        seconds = []
-        for _ in range(4):  # each call ends with a copy to the host, which waits for the device
-            start = time.perf_counter()
-            call(*arguments)
-            seconds.append(time.perf_counter() - start)
-        print(f"{name:<32}{settings.events / min(seconds):>12,.0f} events/s")
+    device = devices.find_device(settings.device)
 
     print(f"{devices.describe(device)}, pileup {settings.pileup:g}, graph building and transfers included")
-    for name in ("default", "paper"):
-        report(f"{name}, training steps of 32", training_steps, Model.load(name), events, device, 32)
-        report(name, inference.predict, Model.load(name), events, device)
-    for size in (16, 64, 256):
-        report(f"plain PyG, batches of {size}", batched_pyg, plain, events, device, size)
+    print(f"The median of {_ROUNDS} rounds, and their range")
+    time_inference(settings.events, settings.pileup, device)
+    if CAN_TRAIN:
+        time_training(min(settings.events, _TRAINING_EVENTS), settings.pileup, device)
+    else:
+        print("Training is not timed, since it needs Python 3.14 and the package's other dependencies.")
 
 
 if __name__ == "__main__":
