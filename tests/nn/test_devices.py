@@ -1,6 +1,9 @@
-"""Against a mock of torch.cuda: none of this has run on a GPU."""
+"""Without a GPU: the choice of device against a mock of torch.cuda, and the GPU's code on a pretend device."""
 
 import multiprocessing
+import os
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -56,3 +59,10 @@ def test_dask_workers_take_turns_over_the_gpus(node):
     ) as client:
         found = [client.submit(find_device, "auto", workers=[name], pure=False).result().index for name in (0, 1)]
     assert found == [0, 1]
+
+
+def test_inference_and_training_keep_to_their_device(pytestconfig):
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/on_pretend_device.py"]
+    environment = os.environ | {"TRITON_INTERPRET": "1"}
+    result = subprocess.run(command, cwd=pytestconfig.rootpath, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
