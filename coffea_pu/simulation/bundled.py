@@ -9,7 +9,7 @@ import numpy as np
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import FIELDS
 from coffea_pu.simulation import random_detectors
-from coffea_pu.simulation.detector import reconstruct
+from coffea_pu.simulation.detector import COLUMNS, reconstruct
 from coffea_pu.simulation.overlay import baskets, overlay
 from coffea_pu.simulation.pretraining import collisions, joined
 
@@ -43,7 +43,5 @@ def simulated(hard: ak.Array, pool: ak.Array, detector: bool, seed: int) -> Iter
             inputs = (both[name] for name in ("pt", "eta", "phi", "charge", "pdgId", "rho"))
             z = rng.normal(0, _BEAM_LENGTH, len(offsets))
             rows = reconstruct(*inputs, collision, z, random_detectors.CMS, rng.integers(2**31))
-            events.append(
-                (dict(zip(("pt", "eta", "phi", "charge", "pdgId", "label", "dz"), rows.T, strict=True)), truth)
-            )
+            events.append((dict(zip(COLUMNS, rows.T, strict=True)), truth))
         yield joined(events)

@@ -16,6 +16,12 @@ CELL, STOCHASTIC, NOISE, CONSTANT, MIN_ENERGY, MIN_PT, SIGNIFICANCE, RESPONSE, E
 """The rows of a calorimeter's settings, which have a column for each region. σ² = stochastic² E + noise² + (c E)²."""
 
 _RADIUS, _HALF_LENGTH = 1.29, 3.0  # m, of the calorimeters' face
+COLUMNS = ("pt", "eta", "phi", "charge", "pdgId", "label", "dz", "dxy", "fromPV", "pvAssocQuality")
+"""Of the rows that `reconstruct` gives."""
+
+_SPLIT_DZ = (0.03, 0.1, 0.35)  # cm: the least distance of a split vertex, the mean beyond that, and the most
+_SPLIT_CONE, _SPLIT_IN_CONE, _SPLIT_ELSEWHERE = 0.5, 0.9, 0.15  # ΔR about a track, and the shares of tracks that move
+_COMPATIBLE, _OTHER, _IN_FIT = 5, 1, 7  # pvAssocQuality
 _MAX_CANDIDATES = 3  # from one particle: a track and two towers
 
 
@@ -54,10 +60,12 @@ class Vertexing(NamedTuple):
     fit_end: float
     """Beyond this |η| every track is loose."""
     merge: float
-    """cm: a pileup track this near the leading vertex gets its label."""
+    """cm: a pileup track or vertex this near the leading vertex becomes a part of it."""
     stolen: float
     """The share of the leading vertex's tracks that go to another."""
     dz_min_pt: float
+    split: float
+    """The share of the events in which a part of the hard collision gets a vertex of its own."""
 
 
 class Detector(NamedTuple):
@@ -82,15 +90,15 @@ def reconstruct(
     pt: Array, eta: Array, phi: Array, charge: Array, pdg_id: Array, rho: Array, collision: Array, z: Array,
     detector: Detector, seed: int,
 ) -> Array:  # fmt: skip
-    """Rows of (pT, η, φ, charge, pdgId, label, dz) from one event's particles. Collision 0 is the hard one.
+    """Rows of `COLUMNS` from one event's particles. Collision 0 is the hard one.
 
     `rho` is where a particle was made and `z` where each collision was, in cm.
     """
     np.random.seed(seed)  # noqa: NPY002 (numba's own generator)
     tracker, vertexing = detector.tracker, detector.vertexing
-    out, count = np.empty((_MAX_CANDIDATES * len(pt), 7), np.float32), 0
-    found_vertex = np.random.random(len(z)) >= vertexing.lost_vertices  # noqa: NPY002
-    found_vertex[0] = True
+    out, count = np.empty((_MAX_CANDIDATES * len(pt), len(COLUMNS)), np.float32), 0
+    origin, vertex_dz, found = _vertices(pt, eta, phi, charge, collision, z, vertexing)
+    others = np.sort(vertex_dz[found & (np.abs(vertex_dz) >= vertexing.merge)])
     # Each deposit: its calorimeter, layer, η, φ and energy; and its track's row, energy and variance.
     deposits, made = np.empty((2 * len(pt), 8)), 0
     for i in range(len(pt)):
@@ -113,10 +121,10 @@ def reconstruct(
                 width = tracker.resolution + tracker.edge_resolution * edge
                 width = math.hypot(width, tracker.slope * pt[i] * (1 + 1.5 * edge)) * (0.2 if species == 13 else 1)
                 seen = _log_normal(pt[i], min(width, 1) * pt[i])
-                dz, label = _vertex(pt[i], eta[i], z, collision[i], found_vertex, displaced, vertexing)
                 sign = 1 if charge[i] > 0 else -1
                 code = pdg_id[i] if species == 11 or species == 13 else 211 * sign
-                _write(out[count], seen, eta[i], phi[i], sign, code, label, dz)
+                _write(out[count], seen, eta[i], phi[i], sign, code)
+                _associate(out[count], pt[i], vertex_dz[origin[i]], found[origin[i]], others, displaced, vertexing)
                 track, track_energy, variance, count = count, seen * cosh, (width * seen * cosh) ** 2, count + 1
         if species == 13 or abs(at_eta) >= detector.end:
             continue
@@ -154,28 +162,63 @@ def _log_normal(mean: float, width: float) -> float:
 
 
 @kernel
-def _write(row: Array, pt: float, eta: float, phi: float, charge: int, pdg_id: int, label: int, dz: float) -> None:
+def _write(row: Array, pt: float, eta: float, phi: float, charge: int, pdg_id: int) -> None:
+    """As a neutral, until `_associate` has given it a vertex."""
     row[0], row[1], row[2] = pt, eta, (phi + math.pi) % (2 * math.pi) - math.pi
-    row[3], row[4], row[5], row[6] = charge, pdg_id, label, dz
+    row[3], row[4], row[5] = charge, pdg_id, UNLABELLED
+    row[6], row[7], row[8], row[9] = math.nan, math.nan, -1, -1
 
 
 @kernel
-def _vertex(
-    pt: float, eta: float, z: Array, collision: int, found: Array, displaced: bool, vertexing: Vertexing
-) -> tuple[float, int]:
-    """A track's measured dz, and its label."""
-    width = vertexing.dz_resolution * math.hypot(0.3, math.cosh(eta) ** 1.5 / pt)
+def _vertices(
+    pt: Array, eta: Array, phi: Array, charge: Array, collision: Array, z: Array, vertexing: Vertexing
+) -> tuple[Array, Array, Array]:
+    """Each particle's vertex; each vertex's dz; and whether it is found. The last is what the hard one splits into."""
+    least, mean, most = _SPLIT_DZ
+    apart = math.copysign(min(max(least, vertexing.merge) - mean * math.log(1 - _uniform()), most), _normal())
+    dz = np.append(z - z[0], apart)
+    found = (np.random.random(len(dz)) >= vertexing.lost_vertices) | (np.abs(dz) < vertexing.merge)  # noqa: NPY002
+    origin, tracks = collision.copy(), np.flatnonzero((collision == 0) & (charge != 0) & (np.abs(eta) < REGIONS[2]))
+    found[-1] = len(tracks) > 0 and _uniform() < vertexing.split
+    if found[-1]:  # about a track that is picked by its pT, and so mostly a jet's
+        summed = np.cumsum(pt[tracks])
+        axis = tracks[min(np.searchsorted(summed, summed[-1] * _uniform()), len(tracks) - 1)]
+        for i in tracks:
+            d_phi = abs((phi[i] - phi[axis] + math.pi) % (2 * math.pi) - math.pi)
+            in_cone = math.hypot(eta[i] - eta[axis], d_phi) < _SPLIT_CONE
+            if _uniform() < (_SPLIT_IN_CONE if in_cone else _SPLIT_ELSEWHERE):
+                origin[i] = len(z)
+    return origin, dz, found
+
+
+@kernel
+def _associate(
+    row: Array, pt: float, vertex_dz: float, found: bool, others: Array, displaced: bool, vertexing: Vertexing
+) -> None:
+    """Write a track's label, dz, dxy, `fromPV` and quality. `others` has the sorted dz of the other vertices."""
+    cosh = math.cosh(row[1])
     loose = _uniform() < (vertexing.displaced_loose if displaced else vertexing.loose * (1 + 0.1 / pt))
+    resolution = vertexing.dz_resolution
     if loose:  # most are loose for being badly measured
-        width *= math.exp(0.5 + 0.8 * _normal())
-        width += displaced * 0.6 * math.exp(1.5 * _normal()) / math.sqrt(1 + pt)
-    dz = z[collision] - z[0] + width * _normal()
-    label = LV if collision == 0 and _uniform() >= vertexing.stolen * (pt < 5) else PU
-    if collision != 0 and abs(dz) < vertexing.merge:
-        label = LV
-    if loose or abs(eta) > vertexing.fit_end or (label == PU and not found[collision]):
-        label = UNLABELLED
-    return (dz if pt > vertexing.dz_min_pt else math.nan), label
+        resolution *= math.exp(0.5 + 0.8 * _normal())
+    width = resolution * math.hypot(0.3, cosh**1.5 / pt)
+    displacement = (loose and displaced) * 0.6 * math.exp(1.5 * _normal()) / math.sqrt(1 + pt)
+    dz = vertex_dz + (width + displacement) * _normal()
+    dxy = (resolution * math.hypot(0.3, cosh**0.5 / pt) + displacement) * _normal()
+
+    merged = abs(vertex_dz) < vertexing.merge
+    stolen = merged and _uniform() < vertexing.stolen * (pt < 5)
+    leading = not stolen and (merged or abs(dz) < vertexing.merge)
+    if loose or abs(row[1]) > vertexing.fit_end or not (leading or found):
+        place, to_other = np.searchsorted(others, dz), math.inf
+        for other in others[max(place - 1, 0) : place + 1]:
+            to_other = min(to_other, abs(dz - other))
+        compatible = min(abs(dz), to_other) < max(0.1, 3 * width + displacement / 2)
+        row[5], row[8], row[9] = UNLABELLED, 1 + (abs(dz) < to_other), _COMPATIBLE if compatible else _OTHER
+    else:
+        row[5], row[8], row[9] = LV if leading else PU, 3 * leading, _IN_FIT
+    if pt > vertexing.dz_min_pt:
+        row[6], row[7] = dz, dxy
 
 
 @kernel
@@ -245,7 +288,7 @@ def _towers(deposits: Array, detector: Detector, out: Array, count: int) -> int:
             )
             pt *= response + (1 - response) * pt / (pt + 20)
             if pt > settings[hcal, MIN_PT, region] and _uniform() < efficiency + (1 - efficiency) * pt / 5:
-                _write(out[count], pt, eta, phi, 0, NEUTRAL_HADRON if hcal else PHOTON, UNLABELLED, math.nan)
+                _write(out[count], pt, eta, phi, 0, NEUTRAL_HADRON if hcal else PHOTON)
                 count += 1
         elif tracked > 0:
             towers[t, 9] = 1 + excess / tracked * max(overruled, track_variance / (track_variance + width**2))

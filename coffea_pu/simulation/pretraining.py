@@ -11,7 +11,7 @@ from coffea_pu.record.events import Events
 from coffea_pu.record.labels import LV, PU, UNLABELLED
 from coffea_pu.record.particles import FIELDS, NEUTRAL_HADRON, PHOTON, Array, Particles, wrap_phi
 from coffea_pu.simulation import random_detectors
-from coffea_pu.simulation.detector import NOISE, Detector, reconstruct
+from coffea_pu.simulation.detector import COLUMNS, NOISE, Detector, reconstruct
 
 MAX_ETA = 5.5
 """Of the collisions that go in: a little beyond any calorimeter, since charged particles bend."""
@@ -29,6 +29,8 @@ _LONE_PHOTON = (PHOTON, 0, (15, 150), (0, 2.5))
 # isolated photons. The rate of true ones sets the balance between keeping those and making fake jets.
 _PHOTONS, _PHOTONS_IF_NOISY, _NOISY = 0.2, 0.02, 0.25  # shares of the events, and GeV
 _DISPLACED, _BEYOND_THE_TRACKER = 5.0, 150.0  # cm from the beam: a loose track, and none
+_OF_TRACKING = ("dz", "dxy", "fromPV", "pvAssocQuality")
+_ONLY_DZ = 0.1  # the share of the events of a CMS-like detector
 Collision = dict[str, Array]
 
 
@@ -76,7 +78,8 @@ class Pretraining:
             rows = reconstruct(*inputs, collision, z, detector, rng.integers(2**31))
             if rng.random() < _PT_CUT:
                 rows = rows[rows[:, 0] > rng.uniform(0.3, 1.1)]
-            seen = dict(zip(("pt", "eta", "phi", "charge", "pdgId", "label", "dz"), rows.T, strict=True))
+            seen = dict(zip(COLUMNS, rows.T, strict=True))
+            seen |= dict.fromkeys(_lacking(detector, rng), np.full(len(rows), np.nan))
         if rng.random() < _NO_PDG_ID:
             seen["pdgId"] = np.full(len(seen["pt"]), NEUTRAL_HADRON)
         return seen, hard
@@ -103,6 +106,13 @@ class Pretraining:
         return hard
 
 
+def _lacking(detector: Detector, rng: np.random.Generator) -> tuple[str, ...]:
+    """The columns that a file of this detector would not have."""
+    if not detector.vertexing.loose or rng.random() < _ONLY_DZ:
+        return _OF_TRACKING[1:]
+    return ("fromPV",) if detector.vertexing.dz_min_pt else ()  # as in stock PFNano
+
+
 def _particle_level(both: Collision, collision: Array, rng: np.random.Generator) -> tuple[Collision, Collision]:
     """No detector: an acceptance and a cut, which the truth shares, and now and then some wrong labels."""
     usual = rng.random() < 0.7
@@ -114,7 +124,7 @@ def _particle_level(both: Collision, collision: Array, rng: np.random.Generator)
     wrong = rng.random(len(kept)) < (rng.uniform(0, 0.02) if rng.random() < 0.1 else 0)
     seen["charge"] = seen["charge"] * (np.abs(seen["eta"]) < tracker_eta)
     seen["label"] = np.where(seen["charge"] == 0, UNLABELLED, np.where(is_hard != wrong, LV, PU))
-    return seen | {"dz": np.full(len(kept), np.nan)}, truth
+    return seen | dict.fromkeys(_OF_TRACKING, np.full(len(kept), np.nan)), truth
 
 
 def joined(events: list[tuple[Collision, Collision]]) -> Events:
@@ -126,4 +136,4 @@ def joined(events: list[tuple[Collision, Collision]]) -> Events:
 
     seen, hard = zip(*events, strict=True)
     label, truth = np.concatenate([part["label"] for part in seen]), flat(hard)
-    return Events.assemble(flat(seen, "dz"), label, "the simulation", is_data=False, load_truth=lambda: truth)
+    return Events.assemble(flat(seen, *_OF_TRACKING), label, "the simulation", is_data=False, load_truth=lambda: truth)

@@ -8,7 +8,7 @@ from coffea_pu.record.particles import Array
 from coffea_pu.simulation.detector import EFFICIENCY, REGIONS, RESPONSE, Detector, Tracker, Vertexing
 
 # Rows: cell, stochastic, noise, constant, least energy, least pT, significance, response, efficiency.
-_FAST_VERTEXING = Vertexing(1e-4, 0, 0, 0, 0, 9, 0.01, 0, 0)
+_FAST_VERTEXING = Vertexing(1e-4, 0, 0, 0, 0, fit_end=9, merge=0.01, stolen=0, dz_min_pt=0, split=0.02)
 _FAST_TRACKER = Tracker(2.5, 3.8, 0.1, 0.45, 0.86, 0.15, 0, 1, 0.06, 0.22, 1.3e-3, 0, 0)
 
 
@@ -18,7 +18,7 @@ def _calorimeter(*rows: Any) -> Array:
 
 CMS = Detector(
     Tracker(2.5, 3.8, 0.17, 0.58, 0.92, 0.05, 0.15, 0.55, 0.008, 0.025, 2e-4, 1, 0),
-    Vertexing(0.008, 0.13, 0.12, 0.85, 0.07, 2.5, 0.025, 0.01, 0),
+    Vertexing(0.008, 0.13, 0.12, 0.85, 0.07, fit_end=2.5, merge=0.03, stolen=0.01, dz_min_pt=0, split=0.04),
     _calorimeter(
         [0.04, 0.08, 0.14, 0.175], [0.06, 0.15, 0.4, 1.3], [0.05, 0.2, 0.7, 1], [0.01, 0.02, 0.04, 0.1],
         [0.23, 0.9, 3.5, 5], [0.17, 0.27, 0.3, 0.03], 1, [0.95, 0.95, 0.8, 0.85], [0.42, 0.18, 0.3, 0.65],
@@ -29,7 +29,7 @@ CMS = Detector(
     ),
     5.1, 0.2, 0.5, 0.8, 1,
 )  # fmt: skip
-"""Matched to the multiplicities, spectra and loose tracks of CMS's Run 2 particle flow."""
+"""Matched to the multiplicities, spectra and loose tracks and vertices of CMS's Run 2 particle flow."""
 
 DELPHES_CMS = Detector(
     _FAST_TRACKER, _FAST_VERTEXING,
@@ -81,7 +81,7 @@ def draw(rng: np.random.Generator) -> Detector:
         return settings
 
     tracker = Tracker(*varied(part("tracker"), [0, 0.3, 1, 0.3, 0.15, 1, 1.5, 0.5, 1, 1, 1, 0, 0]))
-    vertexing = Vertexing(*varied(part("vertexing"), [1.5, 1.5, 2, 0.3, 1.5, 0, 2, 2, 0]))
+    vertexing = Vertexing(*varied(part("vertexing"), [1.5, 1.5, 2, 0.3, 1.5, 0, 2, 2, 0, 2]))
     if vertexing.loose:  # as in CMS, whose tracks reach further since 2017, and whose PFNano lacks dz for soft ones
         if tracker.end < 3:
             tracker = tracker._replace(end=rng.uniform(2.45, 2.95))
