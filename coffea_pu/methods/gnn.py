@@ -1,9 +1,10 @@
 """Weights from a graph network."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import awkward as ak
 import numpy as np
@@ -30,6 +31,7 @@ class GNN:
         model: `"default"`, `"paper"`, or a file from `train`.
         device: `"cpu"`, `"cuda"`, `"cuda:N"`, or `"auto"` for a GPU where there is one. It is looked up in the process
             that calls the method.
+        for_met: Give the weights for MET, which may exceed 1. `met` and the commands ask for them by themselves.
 
     Example:
         >>> weights = pu.GNN()(events)
@@ -37,8 +39,11 @@ class GNN:
         True
     """
 
+    FOR_MET: ClassVar[dict[str, Any]] = {"for_met": True}
+
     model: str | Path | Model = "default"
     device: str = "auto"
+    for_met: bool = False
     stored: Model = field(init=False)
 
     def __post_init__(self) -> None:
@@ -46,11 +51,12 @@ class GNN:
         object.__setattr__(self, "stored", self.model if isinstance(self.model, Model) else Model.load(self.model))
 
     def __repr__(self) -> str:
-        return f"GNN(model={str(self.model)!r}, device={self.device!r}, sha256={self.stored.sha256[:16]!r})"
+        settings = f"model={str(self.model)!r}, device={self.device!r}" + ", for_met=True" * self.for_met
+        return f"GNN({settings}, sha256={self.stored.sha256[:16]!r})"
 
     def deciding_settings(self) -> dict[str, Any]:
         """For `identity`: the model's bytes decide the weights, and not where they lie or run."""
-        return {"sha256": self.stored.sha256[:16]}
+        return {"sha256": self.stored.sha256[:16], "for_met": self.for_met}
 
     @property
     def about(self) -> dict[str, Any]:
@@ -61,13 +67,24 @@ class GNN:
         """The device that a call in this process runs on."""
         return describe(find_device(self.device))
 
+    def met_tune(self, events: Events) -> Self:
+        """The method that gives its MET."""
+        if not self.stored.has_met_weights:
+            return self
+        variant = copy(self)  # not `replace`, which would read the model's file again
+        object.__setattr__(variant, "for_met", True)
+        return variant
+
     @weighing
     def __call__(self, events: Events | ak.Array) -> ak.Array:
         events = as_events(events)
-        if self.stored.version_1:
-            events = version_1.as_released(events)
-        batch = network_inputs(events, self.stored.columns)
-        return events.weights_from(inference.predict(self.stored, batch, find_device(self.device)))
+        # One pass gives both weights. Those that were not asked for wait with the events until they are.
+        waiting = events.memo((GNN, self.stored.sha256, self.device), dict[bool, Array])
+        if self.for_met not in waiting:
+            seen = version_1.as_released(events) if self.stored.version_1 else events
+            both = inference.predict(self.stored, network_inputs(seen, self.stored.columns), find_device(self.device))
+            waiting[False], waiting[True] = both
+        return events.flat.jagged(waiting.pop(self.for_met))
 
 
 def network_inputs(events: Events, columns: Sequence[str]) -> Batch:

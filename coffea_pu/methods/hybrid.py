@@ -40,4 +40,4 @@ class Hybrid:
     def __call__(self, events: Events | ak.Array) -> ak.Array:
         events = as_events(events)
         gnn, puppi = (events.flat_weights(method(events)) for method in (self.gnn, self.puppi))
-        return events.flat.jagged(np.clip(puppi + np.float32(self.beta) * (gnn - puppi), 0, 1))
+        return events.flat.jagged(np.clip(puppi + np.float32(self.beta) * (gnn - puppi), 0, np.maximum(gnn, puppi)))

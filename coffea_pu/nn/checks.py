@@ -12,3 +12,11 @@ def checked(values: Tensor, faults: Tensor, message: str) -> Tensor:
     if bool(faults.any()):
         raise ValueError(message)
     return values
+
+
+def is_empty(values: Tensor) -> bool:
+    """For skipping work on no particles, which some of torch's kernels refuse. An export cannot skip, and need not."""
+    if not torch.jit.is_scripting():  # noqa: SIM102 (as above)
+        if torch.compiler.is_exporting():
+            return False
+    return values.shape[0] == 0

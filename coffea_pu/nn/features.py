@@ -151,3 +151,29 @@ def log_dz(batch: Batch) -> Tensor:
 def dz_closeness(batch: Batch) -> Tensor:
     """1 / (1 + (dz / 0.15 cm)²) of a loose track; 0 where there is none."""
     return (1 / (1 + (batch.columns["dz"] / 0.15).square())).nan_to_num(0.0) * is_loose(batch)
+
+
+@feature("label")
+def in_other_fit(batch: Batch) -> Tensor:
+    """A track in the fit of another vertex, which the network weighs all the same."""
+    return (batch.label == 2) & (batch.columns.get("fitLabel", batch.label) == 0)
+
+
+@feature("label", "charge", "fromPV")
+def nearest_to_lv(batch: Batch) -> Tensor:
+    """Of a loose track: 1 if CMS gives it to the leading vertex, −1 if to another, and 0 if that is not known."""
+    from_pv = batch.columns["fromPV"].float()
+    return ((from_pv >= 2).float() - ((from_pv >= 0) & (from_pv < 2)).float()) * is_loose(batch)
+
+
+@feature("label", "charge", "pvAssocQuality")
+def fits_its_vertex(batch: Batch) -> Tensor:
+    """Of a loose track: 1 if it is compatible with the vertex that CMS gives it, −1 if not, and 0 if not known."""
+    quality = batch.columns["pvAssocQuality"].float()
+    return ((quality >= 4).float() - ((quality >= 0) & (quality < 4)).float()) * is_loose(batch)
+
+
+@feature("label", "charge", "dxy")
+def log_dxy(batch: Batch) -> Tensor:
+    """ln(|dxy| / 0.03 cm) / 2 of a loose track, for |dxy| held between 30 μm and 3 cm; 0 where there is none."""
+    return (batch.columns["dxy"].abs().nan_to_num(0.03).clamp(0.003, 3.0) / 0.03).log() * is_loose(batch) / 2

@@ -18,12 +18,12 @@ from coffea_pu.nn.gpu.arithmetic import deterministic, full_precision
 from coffea_pu.nn.gpu.transfers import Load, prefetched, to_device
 from coffea_pu.nn.graph import Batch
 from coffea_pu.nn.model_file import Model
-from coffea_pu.record.labels import UNLABELLED
 
 CPU_EDGES = 400_000
 """Edges in a batch on a CPU: enough to spread the cost of a call, few enough to stay in the cache."""
 
 _CPU = torch.device("cpu")
+_NO_WEIGHTS = np.empty((2, 0), np.float32)
 _KERNEL_PARTICLES = 50_000  # whose features stay in the cache
 _GPU_MAX_PARTICLES = 4_000_000  # in a batch without edges: enough to spread the cost of launching its kernels
 _GPU_BYTES_PER_PARTICLE = 1000  # at the peak of such a batch, with room to spare
@@ -71,7 +71,7 @@ def edge_estimates(network: Any, batch: Batch) -> Array:
 
 
 def predict(model: Model, batch: Batch, device: torch.device) -> Array:
-    """The weights of the batch's unlabelled particles with pT > 0, in their order."""
+    """Every particle's weight for jets, and in a second row for MET."""
     with script.running(), full_precision():
         if device.type == "cpu":
             return _on_cpu(model, batch)
@@ -90,13 +90,13 @@ def _on_cpu(model: Model, batch: Batch) -> Array:
 
 
 def _by_kernel(model: Model, batch: Batch) -> Array:
-    kernel, parts = cascade_kernel.of(model), [np.empty(0, np.float32)]
+    kernel, parts = cascade_kernel.of(model), [_NO_WEIGHTS]
     for start, stop in batches(np.diff(batch.offsets.numpy()), _KERNEL_PARTICLES):
         try:
             parts.append(kernel(part(batch, start, stop, _CPU)))
         except EventError as error:
             raise EventError(error.message, start + error.event) from None
-    return np.concatenate(parts)
+    return np.concatenate(parts, axis=1)
 
 
 def _on_gpu(model: Model, batch: Batch, device: torch.device) -> Array:
@@ -136,13 +136,13 @@ def _in_batches(network: Any, batch: Batch, ranges: Iterable[tuple[int, int]], d
     parts = [
         _halving(network, batch, start, stop, device, load) for (start, stop), load in zip(ranges, loads, strict=True)
     ]
-    return np.concatenate([np.empty(0, np.float32), *parts])
+    return np.concatenate([_NO_WEIGHTS, *parts], axis=1)
 
 
 def _halving(network: Any, batch: Batch, start: int, stop: int, device: torch.device, load: Load) -> Array:
     """Weigh a range of events, which `load` puts on the device; if they are too much at once, weigh each half."""
     try:
-        return _weigh(network, load())
+        return network.both_weights(load()).cpu().numpy()
     except (RuntimeError, torch.jit.Error) as error:  # TorchScript hands on only the text of an error
         too_dense = _TOO_DENSE.search(str(error))
         if too_dense and stop - start == 1:
@@ -152,10 +152,3 @@ def _halving(network: Any, batch: Batch, start: int, stop: int, device: torch.de
     torch.cuda.empty_cache()  # outside the handler, whose traceback holds the tensors
     middle = (start + stop) // 2
     return _in_batches(network, batch, [(start, middle), (middle, stop)], device)
-
-
-def _weigh(network: Any, batch: Batch) -> Array:
-    queries = torch.nonzero((batch.label == UNLABELLED) & (batch.pt > 0)).squeeze(1).int()
-    if not len(queries):
-        return np.empty(0, np.float32)
-    return network.weights(batch, queries).cpu().numpy()

@@ -121,6 +121,10 @@ class Model:
         """What the network needs in `batch.columns`."""
         return self.network().columns
 
+    @cached_property
+    def has_met_weights(self) -> bool:
+        return self.network().has_met_weights
+
     def network(self) -> Network:
         """The network in eager PyTorch."""
         network = _without_weights(self.architecture)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from coffea_pu.kernels.neighbours import MAX_PAIRS
+from coffea_pu.nn.checks import is_empty
 from coffea_pu.nn.features import FEATURES, Features
 from coffea_pu.nn.graph import Batch
 from coffea_pu.nn.search import Search
@@ -41,6 +42,7 @@ class Network(nn.Module):
     PU, LV, UNLABELLED = PU, LV, UNLABELLED
     max_pairs = MAX_PAIRS
     objectives: tuple[str, ...] = ("masking", "origin")
+    has_met_weights = False
 
     def __init__(self, features: Sequence[str], radii: Sequence[float] = (0.4,)) -> None:
         super().__init__()
@@ -56,6 +58,26 @@ class Network(nn.Module):
     @torch.jit.export
     def weights(self, batch: Batch, queries: Tensor) -> Tensor:
         return torch.sigmoid(self.forward(batch, queries))
+
+    @torch.jit.export
+    def relabelled(self, batch: Batch) -> Batch:
+        """With the labels as the network takes them. It weighs the particles that are unlabelled then."""
+        return batch
+
+    @torch.jit.export
+    def for_met(self, batch: Batch, weights: Tensor) -> Tensor:
+        """Every particle's weight for MET, from the relabelled batch and every particle's weight for jets."""
+        return weights
+
+    @torch.jit.export
+    def both_weights(self, batch: Batch) -> Tensor:
+        """Every particle's weight for jets, and in a second row for MET."""
+        batch = self.relabelled(batch)
+        weights = (batch.label == self.LV).float()
+        queries = torch.nonzero((batch.label == self.UNLABELLED) & (batch.pt > 0)).squeeze(1)
+        if not is_empty(queries):
+            weights = weights.scatter(0, queries, self.weights(batch, queries.int()))
+        return torch.stack([weights, self.for_met(batch, weights)])
 
 
 def perceptron(*widths: int) -> nn.Sequential:

@@ -1,10 +1,11 @@
 """The default network: a cheap round of messages for every particle, and deeper gated rounds for those it passes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from coffea_pu.nn.architectures.met_weights import MetWeights
 from coffea_pu.nn.graph import Batch, Graph
 from coffea_pu.nn.network import Network
 from coffea_pu.nn.radial_sums import CHANNELS, SCALES, RadialSums
@@ -51,6 +52,10 @@ class Cascade(Network):
     | 6, 7         | number and pT² of the unlabelled           |
 
     `features` starts with `bounded_log_pt`, `is_photon`, `is_loose` and `dz_closeness`, and may go on with any others.
+
+    A track of another vertex within `doubt` cm of the leading one is weighed as a loose track is, since vertices split.
+    A lepton above `lepton_pt` counts as an LV track, as is CMS's convention. `met` has the settings of `MetWeights`.
+    Each of these three can be left out.
     """
 
     objectives = ("decays", "mixing", "balance", "flow")
@@ -64,6 +69,9 @@ class Cascade(Network):
         gate: list[float],
         negligible: list[float],
         floor: list[float],
+        doubt: float = 0.0,
+        lepton_pt: float = 0.0,
+        met: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(features, radii[:2])
         if features[: len(_NEEDED)] != _NEEDED or not 0 < rounds < 100:
@@ -78,6 +86,40 @@ class Cascade(Network):
         self.output = nn.Linear(narrow, 1)
         self.widen = nn.Linear(inputs + narrow, wide, bias=False)
         self.rounds = nn.ModuleList(Round(wide) for _ in range(rounds))
+        self.doubt = float(doubt)
+        self.lepton_pt = float(lepton_pt)
+        self.met = None if met is None else MetWeights(len(features), narrow + wide, **met)
+        self.has_met_weights = met is not None
+        self.columns = sorted({*self.columns, *["pdgId"] * bool(lepton_pt)})
+
+    @torch.jit.export
+    def kept_leptons(self, batch: Batch) -> Tensor:
+        if self.lepton_pt == 0:
+            return torch.zeros_like(batch.label, dtype=torch.bool)
+        pdg_id = batch.columns["pdgId"].abs()
+        return ((pdg_id == 11) | (pdg_id == 13)) & (batch.pt > self.lepton_pt) & (batch.columns["charge"] != 0)
+
+    @torch.jit.export
+    def relabelled(self, batch: Batch) -> Batch:
+        doubted = (batch.label == self.PU) & (batch.columns["dz"].abs() < self.doubt)
+        label = batch.label.masked_fill(doubted, self.UNLABELLED).masked_fill(self.kept_leptons(batch), self.LV)
+        columns = batch.columns.copy()
+        columns["fitLabel"] = batch.label
+        return Batch(batch.pt, batch.eta, batch.phi, label, columns, batch.event, batch.offsets, batch.tracker_eta)
+
+    @torch.jit.export
+    def for_met(self, batch: Batch, weights: Tensor) -> Tensor:
+        if self.met is None:
+            return weights
+        else:
+            features = self.features(batch)
+            rings, ring = self._rings(batch, features)
+            room = self.met.room(batch.pt, self.kept_leptons(batch))
+            return self.met(batch, features, rings.detach(), ring, weights, room)
+
+    def _rings(self, batch: Batch, features: list[Tensor]) -> tuple[Tensor, Tensor]:
+        log_pt, photon, loose = features[:3]
+        return self.rings(batch, log_pt, batch.label + (photon + 2 * loose).clamp(max=2))
 
     def forward(self, batch: Batch, queries: Tensor) -> Tensor:
         return self.stages(batch, queries).logits
@@ -88,7 +130,7 @@ class Cascade(Network):
 
     def stages(self, batch: Batch, queries: Tensor) -> Stages:
         features = self.features(batch)
-        log_pt, photon, loose, closeness = features[:4]
+        photon, closeness = features[1], features[3]
         pt, lv, pu = batch.pt.clamp(max=1e4), (batch.label == self.LV).float(), (batch.label == self.PU).float()
         unlabelled = 1 - lv - pu
         free_pt = unlabelled * pt
@@ -98,7 +140,7 @@ class Cascade(Network):
         sums = self.sums(torch.stack(table).t(), 1 / near + (1 / far - 1 / near) * lv, graph).add_(1).log_()
         x = [torch.stack([values.index_select(0, queries) for values in features]).t(), sums]
 
-        rings, ring = self.rings(batch, log_pt, lv + 2 * unlabelled + (photon + 2 * loose).clamp(max=2))
+        rings, ring = self._rings(batch, features)
         ring, narrow = ring.index_select(0, queries), self.second.in_features
         h = add_linear(rings[:, :narrow].contiguous().index_select(0, ring), x, self.first.weight).relu_()
         h = self.second(h).relu_()

@@ -1,9 +1,10 @@
-"""`Cascade.weights` for inference on a CPU: one event at a time in numba, sixteen particles to an instruction.
+"""`Cascade.both_weights` for inference on a CPU: one event at a time in numba, sixteen particles to an instruction.
 
 The equations and their names are in `architectures/cascade.py`. Here an array has one column a particle, in the order
 of `tiles`, and its rows are padded to a multiple of eight.
 """
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
@@ -18,6 +19,7 @@ from coffea_pu.kernels.jit import inlined, inner, kernel
 from coffea_pu.kernels.neighbours import Array
 from coffea_pu.kernels.simd import LANES, load, store
 from coffea_pu.nn.architectures.cascade import Cascade
+from coffea_pu.nn.architectures.met_weights import MetWeights
 from coffea_pu.nn.graph import Batch
 from coffea_pu.nn.model_file import Model
 from coffea_pu.nn.radial_sums import CHANNELS, SCALES
@@ -25,6 +27,7 @@ from coffea_pu.nn.rings import Rings
 from coffea_pu.record.labels import LV, PU, UNLABELLED
 
 _SUMS, _RINGS, _SPECIES = SCALES * CHANNELS, Rings.RINGS, Rings.SPECIES
+_LN_2 = math.log(2)
 
 
 class Parameters(NamedTuple):
@@ -73,17 +76,42 @@ def _packed(weight: Tensor, bias: Tensor | None) -> Array:
     return padded.reshape(-1, 8, padded.shape[1]).transpose(0, 2, 1).copy()
 
 
+class MetParameters(NamedTuple):
+    """A `MetWeights`'."""
+
+    of_ring: Array
+    first: Array
+    second: Array
+    output: Array
+    radius: float
+    gate: tuple[float, ...]
+
+    @classmethod
+    def of(cls, met: MetWeights) -> Self:
+        layers: list[Any] = [met.of_ring, met.first, *list(met.output)[::2]]
+        return cls._make([*(_packed(each.weight, each.bias) for each in layers), *met.search.radii, tuple(met.gate)])
+
+
 @lru_cache(maxsize=16)
 def of(model: Model) -> Callable[[Batch], Array]:
-    """From a batch to the weights of its unlabelled particles with pT > 0, in their order."""
+    """As `Cascade.both_weights`."""
     network = model.network()
     assert isinstance(network, Cascade)
     parameters = Parameters.of(network)
+    met = None if network.met is None else MetParameters.of(network.met)
 
     def weights(batch: Batch) -> Array:
+        batch = network.relabelled(batch)
         features = torch.stack(network.features(batch)).numpy()
-        columns = (batch.offsets, batch.pt, batch.eta, batch.phi, batch.label)
-        result, too_dense = _weigh(parameters, *map(Tensor.numpy, columns), features)
+        columns = [column.numpy() for column in (batch.offsets, batch.pt, batch.eta, batch.phi, batch.label)]
+        result = np.empty((2, len(batch.pt)), np.float32)
+        result[0] = columns[-1] == LV
+        rings = np.empty((len(batch.tracker_eta), sum(parameters.widths), LANES), np.float32)
+        too_dense = _weigh(parameters, *columns, features, rings, result[0])
+        result[1] = result[0]
+        if too_dense < 0 and network.met is not None:
+            room = network.met.room(batch.pt, network.kept_leptons(batch)).numpy()
+            too_dense = _weigh_for_met(met, *columns, features, rings, room, result[1])
         if too_dense >= 0:
             raise EventError(tiles.TOO_DENSE, too_dense)
         return result
@@ -93,18 +121,21 @@ def of(model: Model) -> Callable[[Batch], Array]:
 
 @kernel
 def _weigh(
-    net: Parameters, offsets: Array, every_pt: Array, etas: Array, phis: Array, labels: Array, features: Array
-) -> tuple[Array, int]:
-    """The weights, and the first event that is too dense, or −1."""
-    result, done = np.empty(len(every_pt), np.float32), 0
+    net: Parameters, offsets: Array, every_pt: Array, etas: Array, phis: Array, labels: Array, features: Array,
+    every_ring: Array, result: Array,
+) -> int:  # fmt: skip
+    """Write the queries' weights and each event's rings. Return the first event that is too dense, or −1."""
     (narrow, wide), inputs = net.widths, len(features) + _SUMS
     for event in range(len(offsets) - 1):
         start, stop = np.int64(offsets[event]), np.int64(offsets[event + 1])
         eta, phi = etas[start:stop], phis[start:stop]
         table, moments, queries, lv, others = _describe(every_pt[start:stop], eta, labels[start:stop], features, start)
+        rings = _rings(net, moments)
+        for row in range(narrow + wide):
+            store(every_ring[event], (row, 0), load(rings, (row, 0)))
         if len(queries) == 0:
             continue
-        rings, placed = _rings(net, moments), tiles.tile(eta, phi, queries)
+        placed = tiles.tile(eta, phi, queries)
         slots, columns = placed.slots, len(placed.slots)
 
         x = _zeros(inputs + narrow, columns, inputs)
@@ -113,7 +144,7 @@ def _weigh(
         for sources, reach in ((lv, net.radii[0]), (others, net.radii[1])):
             near = tiles.nearby(placed, eta, phi, sources, reach)
             if near.too_dense:
-                return result, event
+                return event
             _add_radial_sums(x[len(features) :], table, eta, phi, slots, near, reach)
         _log1p(x[len(features) : inputs], columns)
         hidden, first = _of_ring(rings[:narrow], eta, slots), _zeros(1, columns, 0)
@@ -138,16 +169,82 @@ def _weigh(
         if len(chosen):
             place = tiles.gather(eta, slots), tiles.gather(phi, slots)
             if not _deeper(net, x, rings[narrow : narrow + wide], z, gate, pt, *place, chosen):
-                return result, event
+                return event
 
         for at in range(0, columns, LANES):
             probability, rise = _sigmoid(load(z, at)), _ramp(load(pt, at), net.floor)
             weight = probability * _ramp(probability * simd.sqrt(load(pt, at)), net.negligible)
             floor = rise * rise * (3 - 2 * rise)
             store(z, at, simd.minimum(floor + (1 - floor) * weight, 1.0))
-        _gather(result[done:], z, queries)
-        done += len(queries)
-    return result[:done], -1
+        weights = result[start:stop]
+        for k in range(len(queries)):
+            weights[slots[queries[k]]] = z[queries[k]]
+    return -1
+
+
+@kernel
+def _weigh_for_met(
+    net: MetParameters, offsets: Array, every_pt: Array, etas: Array, phis: Array, labels: Array, features: Array,
+    every_ring: Array, rooms: Array, result: Array,
+) -> int:  # fmt: skip
+    """Turn the weights for jets in `result` into those for MET. Return the first event that is too dense, or −1."""
+    count = len(features)
+    for event in range(len(offsets) - 1):
+        start, stop = np.int64(offsets[event]), np.int64(offsets[event + 1])
+        eta, phi, weights = etas[start:stop], phis[start:stop], result[start:stop]
+        kept = tiles.where(weights * every_pt[start:stop] > np.float32(net.gate[0]))
+        if len(kept) == 0:
+            continue
+        placed = tiles.tile(eta, phi, kept)
+        slots, columns = placed.slots, len(placed.slots)
+        near = tiles.nearby(placed, eta, phi, kept, net.radius)
+        if near.too_dense:
+            return event
+
+        y = _zeros(count + 2 + _SUMS, columns, 0)
+        for row in range(count):
+            _gather(y[row], features[row, start:stop], slots)
+        _gather(y[count], weights, slots)
+        for k in range(columns):
+            y[count + 1, k] = labels[start + slots[k]] == LV
+        pt, gate = tiles.gather(every_pt[start:stop], slots), np.empty(columns, np.float32)
+        table = _met_channels(y[count], y[count + 1], y[1], y[2], pt, gate, net.gate, slots, stop - start)
+        _add_radial_sums(y[count + 2 :], table, eta, phi, slots, near, net.radius)
+        _log1p(y[count + 2 : count + 2 + _SUMS], columns)
+
+        rings = _zeros(8 * len(net.of_ring), LANES, 0)
+        _add_linear(rings, net.of_ring, every_ring[event], LANES, -np.inf)
+        hidden, second, z = _of_ring(rings, eta, slots), _zeros(8 * len(net.second), columns, 0), _zeros(1, columns, 0)
+        _add_linear(hidden, net.first, y, columns, 0.0)
+        _add_linear(second, net.second, hidden, columns, 0.0)
+        _add_linear(z, net.output, second, columns, -np.inf)
+        room = tiles.gather(rooms[start:stop], slots)
+        for at in range(0, columns, LANES):
+            change = load(gate, at) * load(room, at) * (3 * _sigmoid(load(z, (0, at)) - _LN_2) - 1)
+            store(room, at, load(y, (count, at)) * (1 + change))
+        for k in range(columns):
+            weights[slots[k]] = room[k]
+    return -1
+
+
+@inner
+def _met_channels(
+    w: Array, lv: Array, photon: Array, loose: Array, pts: Array, gate: Array, edges: tuple[float, ...], slots: Array,
+    particles: int,
+) -> Array:  # fmt: skip
+    """The channels g t of `MetWeights` for the particles in these slots, with a spare row. It also writes `gate`."""
+    table, one = np.empty((particles + 1, CHANNELS), np.float32), np.float32(1)
+    for at in range(0, len(slots), LANES):
+        store(pts, at, simd.minimum(load(pts, at), 1e4))
+        store(gate, at, _ramp(load(w, at) * load(pts, at), edges))
+    for k in range(len(slots)):
+        j, kept_pt = slots[k], gate[k] * w[k] * pts[k]
+        other = max(one - lv[k] - photon[k] - loose[k], np.float32(0))
+        table[j, 0], table[j, 1] = lv[k] * kept_pt, lv[k] * gate[k]
+        table[j, 2], table[j, 3], table[j, 4] = photon[k] * kept_pt, loose[k] * kept_pt, other * kept_pt
+        table[j, 5] = (one - lv[k]) * w[k] * gate[k]
+        table[j, 6], table[j, 7] = (one - w[k]) * kept_pt, kept_pt * pts[k]
+    return table
 
 
 @inner

@@ -18,7 +18,8 @@ _WRITERS = {".onnx": "to_onnx", ".pt": "to_torchscript", ".pt2": "to_program"}
 def export(model: str | Path, output: str | Path, *, overwrite: bool = False) -> Path:
     """Write a model as a file that runs without this package, does its own neighbour search, and takes many events.
 
-    Beside it goes `OUTPUT.reference.npz`: a few events as the file's inputs, and the `weights` that it must give.
+    Beside it goes `OUTPUT.reference.npz`: a few events as the file's inputs, and the `weights` that it must give,
+    with `met_weights` if the model has those.
 
     Args:
         model: A bundled model's name, or a file from `train`.
@@ -43,7 +44,7 @@ def export(model: str | Path, output: str | Path, *, overwrite: bool = False) ->
         except UserError as error:
             raise UserError(f"{model}: {error}") from error
         with reference_scratch.open("wb") as stream:
-            np.savez(stream, weights=weights, **dict[str, Any]({name: inputs[name] for name in read}))
+            np.savez(stream, **dict[str, Any](weights | {name: inputs[name] for name in read}))
     return Path(output)
 
 

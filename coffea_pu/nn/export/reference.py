@@ -36,6 +36,9 @@ def inputs(model: Model) -> dict[str, Array]:
         "charge": charge,
         "pdgId": np.where(charge != 0, charge * rng.choice([211, -13], total, p=[0.98, 0.02]), 22),
         "dz": dz,
+        "dxy": dz * rng.normal(0, 0.1, total),
+        "fromPV": np.where(charge != 0, np.where(fitted, 3 * in_jet, 1 + in_jet), -1),
+        "pvAssocQuality": np.where(charge != 0, np.where(fitted, 7, rng.choice([1, 5], total)), -1),
     }
     known["pdgId"][(charge == 0) & (rng.random(total) < 0.4)] = 130
     known["label"][(charge == 0) & (rng.random(total) < 0.05)] = LV
@@ -48,14 +51,16 @@ def inputs(model: Model) -> dict[str, Array]:
     return particles | {"counts": np.array(_COUNTS, np.int64), "tracker_eta": np.full(len(_COUNTS), 2.5, np.float32)}
 
 
-def weights(model: Model, given: dict[str, Array]) -> Array:
-    """What the package itself makes of these `inputs`."""
+def outputs(model: Model) -> list[str]:
+    return ["weights", "met_weights"] if model.has_met_weights else ["weights"]
+
+
+def weights(model: Model, given: dict[str, Array]) -> dict[str, Array]:
+    """What the package itself makes of these `inputs`, by the names of the `outputs`."""
     particles = dict(given)
     offsets = np.cumsum([0, *particles.pop("counts")])
     tracker_eta = particles.pop("tracker_eta")
     live = given["pt"] > 0
     label = np.where(live & (given["charge"] != 0), given["label"], UNLABELLED).astype(np.int8)
     batch = inference.make_batch(particles | {"label": label}, offsets, tracker_eta)
-    result = (label == LV).astype(np.float32)
-    result[live & (label == UNLABELLED)] = inference.predict(model, batch, torch.device("cpu"))
-    return result
+    return dict(zip(outputs(model), inference.predict(model, batch, torch.device("cpu")), strict=False))

@@ -1,4 +1,4 @@
-"""A network with all that the package does around it: from flat particle arrays to one weight a particle."""
+"""A network with all that the package does around it: from flat particle arrays to its weights."""
 
 import math
 
@@ -21,7 +21,7 @@ def _wrapped(phi: Tensor) -> Tensor:
 class Standalone(nn.Module):
     """What all exports share. The particles' arrays are flat over the events, and `counts` says how many each has.
 
-    `columns` holds `charge`, and whatever else the network reads.
+    `columns` holds `charge`, and whatever else the network reads. The result has a row for jets and one for MET.
     """
 
     def __init__(self, model: Model) -> None:
@@ -63,11 +63,4 @@ class Standalone(nn.Module):
         extent = version_1.tracker_eta(eta, tracks, offsets)  # of the package's networks, only format 1 reads it
         if tracker_eta is not None:
             extent = torch.where(tracker_eta.isnan(), extent, tracker_eta)
-        batch = Batch(pt, eta, phi, label, columns, event, offsets, extent)
-
-        weights = (label == self.network.LV).float()
-        queries = torch.nonzero(live & (label == self.network.UNLABELLED)).squeeze(1)
-        if torch.jit.is_scripting():  # noqa: SIM102 (ONNX takes empty tensors, where some of torch's kernels do not)
-            if queries.shape[0] == 0:
-                return weights
-        return weights.scatter(0, queries, self.network.weights(batch, queries.int()))
+        return self.network.both_weights(Batch(pt, eta, phi, label, columns, event, offsets, extent))

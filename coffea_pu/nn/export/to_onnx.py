@@ -10,6 +10,7 @@ from onnxscript import ir
 
 from coffea_pu.kernels.neighbours import Array
 from coffea_pu.nn.export.onnx_operators import MESSAGE, OPSET, TRANSLATIONS
+from coffea_pu.nn.export.reference import outputs
 from coffea_pu.nn.export.tracing import PER_EVENT, exporting, trace
 from coffea_pu.nn.model_file import Model
 
@@ -22,7 +23,7 @@ def write(model: Model, example: Mapping[str, Array], path: Path) -> list[str]:
         program = torch.onnx.export(
             trace(model, example),
             input_names=list(example),
-            output_names=["weights"],
+            output_names=outputs(model),
             opset_version=OPSET,
             custom_translation_table=TRANSLATIONS,
             verbose=False,

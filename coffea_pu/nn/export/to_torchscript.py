@@ -38,11 +38,16 @@ class WithNamedArguments(nn.Module):
         labelV1: Tensor | None = None,
         tracker_eta: float | Tensor | None = None,
         columns: dict[str, Tensor] | None = None,
+        fromPV: Tensor | None = None,
+        pvAssocQuality: Tensor | None = None,
+        dxy: Tensor | None = None,
+        for_met: bool = False,
     ) -> Tensor:
         pt = pt.float()
         given: dict[str, Tensor] = {} if columns is None else columns.copy()
         given["charge"] = charge
         named = {"pdgId": pdgId, "dz": dz, "puppi": puppi, "labelV1": labelV1}
+        named.update({"fromPV": fromPV, "pvAssocQuality": pvAssocQuality, "dxy": dxy})
         for name, values in named.items():
             if values is not None:
                 given[name] = values
@@ -62,7 +67,7 @@ class WithNamedArguments(nn.Module):
             extent.copy_(tracker_eta)
         elif tracker_eta is not None:
             extent.fill_(tracker_eta)
-        return self.standalone(pt, eta.float(), phi, label, given, counts.long(), extent)
+        return self.standalone(pt, eta.float(), phi, label, given, counts.long(), extent)[int(for_met)]
 
 
 def write(model: Model, example: Mapping[str, Array], path: Path) -> list[str]:

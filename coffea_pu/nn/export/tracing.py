@@ -35,11 +35,12 @@ class ByName(nn.Module):
         self.standalone = Standalone(model)
         use_tiles(self.standalone.network)
 
-    def forward(self, **inputs: Tensor) -> Tensor:
+    def forward(self, **inputs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         columns = dict(inputs)
         pt, eta, phi, label, counts = (columns.pop(name) for name in ("pt", "eta", "phi", "label", "counts"))
         tracker_eta = columns.pop("tracker_eta", None)
-        return self.standalone(pt, eta, phi, label, columns, counts, tracker_eta)
+        weights = self.standalone(pt, eta, phi, label, columns, counts, tracker_eta)
+        return (weights[0], weights[1]) if self.standalone.network.has_met_weights else weights[0]
 
 
 def trace(model: Model, example: Mapping[str, Array]) -> torch.export.ExportedProgram:
