@@ -21,11 +21,18 @@ Objective = Callable[[Events, np.random.Generator], Tensor | None]
 """The loss on a batch of events, or None if they have nothing to teach."""
 
 
+def train_only(network: Network, met: bool) -> None:
+    """Fix all parameters but those of the weights for MET, or but those of the weights for jets."""
+    for name, parameter in network.named_parameters():
+        parameter.requires_grad_(name.startswith("met.") == met)
+
+
 class Optimiser:
     """Adam, and Muon where the recipe asks for it, over a known number of steps."""
 
     def __init__(self, network: Network, recipe: Recipe, steps: int) -> None:
-        self._parameters, self._recipe, self._steps, self._step = list(network.parameters()), recipe, steps, 0
+        self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        self._recipe, self._steps, self._step = recipe, steps, 0
         hidden = [p for p in self._parameters if recipe.muon_rate and p.ndim == 2 and min(p.shape) > 1]
         rest = [p for p in self._parameters if not any(p is other for other in hidden)]
         self._rates: dict[torch.optim.Optimizer, float] = {torch.optim.Adam(rest, fused=True): recipe.learning_rate}

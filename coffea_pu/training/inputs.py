@@ -8,17 +8,19 @@ from coffea_pu.nn import inference
 from coffea_pu.nn.graph import Batch
 from coffea_pu.nn.network import Network
 from coffea_pu.record.events import Events
-from coffea_pu.record.labels import LV
+from coffea_pu.record.labels import LV, UNLABELLED
 from coffea_pu.record.particles import Array
 
 START_WEIGHT = "_start_weight"
 """A column of the stored events: the starting model's weights, or NaN. No network reads it."""
 
 
-def batch_and_queries(network: Network, events: Events, particles: Array) -> tuple[Batch, Tensor]:
-    """Both on the network's device."""
+def batch_and_queries(network: Network, events: Events, particles: Array | None = None) -> tuple[Batch, Tensor]:
+    """Both on the network's device. The queries are these `particles`, or all that the network weighs."""
     device = next(network.parameters()).device
-    batch = inference.part(network_inputs(events, network.columns), 0, len(events), device)
+    batch = network.relabelled(inference.part(network_inputs(events, network.columns), 0, len(events), device))
+    if particles is None:
+        return batch, torch.nonzero((batch.label == UNLABELLED) & (batch.pt > 0)).squeeze(1).int()
     return batch, torch.as_tensor(particles, dtype=torch.int32, device=device)
 
 

@@ -47,6 +47,9 @@ class Recipe:
     sparsity: float = 0.6
     """flow: the cost of giving every particle a weight above zero."""
 
+    soft_recoil: float = 15.0
+    """z_recoil, true_recoil: in GeV. A softer recoil counts for less in the response."""
+
     @classmethod
     def of(cls, objectives: tuple[str, ...], fine_tuning: bool) -> Recipe:
         """The settings with which `train` uses these objectives."""

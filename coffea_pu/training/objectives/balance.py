@@ -32,7 +32,7 @@ class Balance:
         batch_size, (events, z_momentum) = len(events), recoils(events)
         if not events.unlabelled.any():
             return None
-        batch, queries = batch_and_queries(self.network, events, np.flatnonzero(events.unlabelled))
+        batch, queries = batch_and_queries(self.network, events)
         weights = every_weight(batch, queries, self.network.weights(batch, queries))
         return (
             self.recipe.balance * negative_log_likelihood(events, weights, weights.new_tensor(z_momentum)) / batch_size

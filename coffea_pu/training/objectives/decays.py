@@ -76,8 +76,8 @@ class Decays:
         events, particles, labels = decayed(events, self.recipe, rng)
         if not len(particles):
             return None
-        unlabelled = np.flatnonzero(events.unlabelled)
-        batch, queries = batch_and_queries(self.network, events, unlabelled)
+        batch, queries = batch_and_queries(self.network, events)
+        unlabelled = queries.cpu().numpy()
         stages, place = self.network.stages(batch, queries), queries.new_tensor(np.searchsorted(unlabelled, particles))
         targets = batch.pt.new_tensor(labels)
         first, last = (

@@ -36,7 +36,7 @@ class Flow:
     def __call__(self, events: Events, rng: np.random.Generator) -> Tensor | None:
         flat, truth, recipe = events.flat, events.flat_truth, self.recipe
         assert truth is not None
-        batch, queries = batch_and_queries(self.network, events, np.flatnonzero(events.unlabelled))
+        batch, queries = batch_and_queries(self.network, events)
         if not len(queries):
             return None
         stages = self.network.stages(batch, queries)

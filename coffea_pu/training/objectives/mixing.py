@@ -44,10 +44,10 @@ class Mixing:
     def __call__(self, events: Events, rng: np.random.Generator) -> Tensor | None:
         clean = events.n_vertices <= FEW_VERTICES
         events, added, own_share = self.mixed(events, rng)
-        flat, unlabelled = events.flat, np.flatnonzero(events.unlabelled)
+        batch, queries = batch_and_queries(self.network, events)
+        flat, unlabelled = events.flat, queries.cpu().numpy()
         if not len(unlabelled):
             return None
-        batch, queries = batch_and_queries(self.network, events, unlabelled)
         stages = self.network.stages(batch, queries)
         is_added = torch.as_tensor(added[unlabelled], device=queries.device)
         share = batch.pt.new_tensor(own_share.clip(1e-3, 0.99)[flat.event[unlabelled]])
