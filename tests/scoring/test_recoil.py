@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from coffea_pu.scoring.paired import Resamples
+from coffea_pu.scoring.recoil import error_at_equal_response
+
+
+def recoils(size):
+    rng = np.random.default_rng(0)
+    true = rng.normal(0, 30, (size, 2))
+    return true + rng.normal(0, 10, (size, 2)), true, Resamples.of(np.ones(size))
+
+
+def test_shrinking_soft_recoils_gains_nothing_in_bins_but_would_with_one_scale():
+    seen, true, events = recoils(2000)
+    plain = error_at_equal_response(seen, true, events, [25])
+    assert plain[0] == pytest.approx(10 * np.sqrt(np.pi / 2), rel=0.04)
+    shrunk = seen * np.where(np.hypot(*true.T) < 25, 0.7, 1)[:, None]
+    np.testing.assert_allclose(error_at_equal_response(shrunk, true, events, [25]), plain, rtol=1e-5)
+    assert error_at_equal_response(shrunk, true, events, [])[0] < 0.98 * plain[0]
+
+
+def test_a_resample_is_scored_with_its_own_scales():
+    seen, true, events = recoils(300)
+    drawn = np.repeat(np.arange(300), events.counts[:, 5])
+    alone = error_at_equal_response(seen[drawn], true[drawn], events, [25])[0]
+    assert error_at_equal_response(seen, true, events, [25])[5] == pytest.approx(alone, rel=1e-5)
+
+
+def test_bins_that_are_too_small_are_merged_and_too_few_events_have_no_score():
+    seen, true, events = recoils(100)
+    np.testing.assert_array_equal(
+        error_at_equal_response(seen, true, events, [0, 3, 30, 90, np.inf]),
+        error_at_equal_response(seen, true, events, [30]),
+    )
+    for size in (0, 5):
+        assert np.isnan(error_at_equal_response(*recoils(size))).all()
