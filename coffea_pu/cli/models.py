@@ -31,6 +31,7 @@ _max_events = click.option(
 )
 @click.option("--supervised", is_flag=True, help="Learn from the generator's truth instead of from the tracks.")
 @click.option("--start-from", help="A bundled model's name, or a model file, to go on from.")
+@click.option("--met-only", is_flag=True, help="Tune the weights for MET on Z(μμ) events, and keep those for jets.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="The same seed and files give the same model.")
 @click.option("--epochs", type=click.IntRange(1), help="Passes over the events. [default: by the number of events]")
 @click.option("--validation", multiple=True, help="Files to validate on. [default: some of the events]")

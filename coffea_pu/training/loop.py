@@ -3,8 +3,6 @@
 import logging
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,17 +17,15 @@ from coffea_pu.jobs.sinks.stream import Stream, source_of
 from coffea_pu.methods.gnn import GNN
 from coffea_pu.nn import architectures, devices, script
 from coffea_pu.nn.model_file import Model
-from coffea_pu.nn.native import place
 from coffea_pu.nn.network import Network
 from coffea_pu.record.events import Events
-from coffea_pu.record.particles import Array
 from coffea_pu.record.store import Store
+from coffea_pu.scoring.paired import MIN_ENTRIES
 from coffea_pu.storage import require_new
-from coffea_pu.training import objectives, verdict
+from coffea_pu.training import objectives
 from coffea_pu.training.data import Data
-from coffea_pu.training.fit import fit, held_out_losses
 from coffea_pu.training.intake import Intake, listed
-from coffea_pu.training.recipe import Recipe
+from coffea_pu.training.stages import Stages
 from coffea_pu.training.validation import outcome, validate
 
 log = logging.getLogger(__name__)
@@ -44,6 +40,7 @@ def train(
     pileup: Files | Events | None = None,
     balance: bool | None = None,
     start_from: str | Path | None = None,
+    met_only: bool = False,
     seed: int = 0,
     epochs: int | None = None,
     validation: Files | Events | None = None,
@@ -75,6 +72,8 @@ def train(
             if there are 20 of them, and the events reach beyond the tracker.
         start_from: A bundled model's name or a model file to go on from. If the result is not better on the held-out
             events, the file holds the starting weights, and `about["training"]["not_better"]` says why.
+        met_only: Tune only the weights for MET, and leave those for jets exactly as they are. Otherwise the weights
+            for MET are tuned after those for jets, if 20 Z(μμ) events are held out or `supervised` is set.
         seed: On one kind of CPU, the same seed and files give the same model.
         epochs: Passes over the events: by default 8, more for few events, and at most 5 with `start_from`.
         validation: The files or events that choose the checkpoint; by default a tenth of the events, or a fifth
@@ -102,7 +101,9 @@ def train(
     inputs, judged_on, pool_inputs = _inputs(files, validation, pileup)
     intake = Intake(network.columns, basic, None if pileup is None else start)
     execution = Execution(executor, workers, chunksize, skip_bad_files, progress)
-    place(network, devices.find_device(device), training=True)
+    devices.find_device(device)  # so that a missing one is refused before the files are read
+    if met_only and not (start and start.stored.has_met_weights):
+        raise UserError("Tuning only the weights for MET needs a model that has them to start from, such as default")
     rng = np.random.default_rng(seed)
     read = [path for each in (inputs, judged_on, pool_inputs) if isinstance(each, list) for path in named_files(each)]
     require_new(output, overwrite, [*read, start_from or "", golden_json or ""])
@@ -118,47 +119,44 @@ def train(
             if judged_on is not None:
                 held_out, _, accounts["validation"] = intake.read(stream, judged_on, store, max_events)
         data = Data.split(store, rng.permutation(rows), held_out, pool, start is not None, rng, listed(cutflow))
-        names = objectives.choose(basic, balance, data.pool is not None, cutflow)
-        recipe = Recipe.of(names, fine_tuning=start is not None)
         if data.pool is None and data.pool_note:
             log.warning(data.pool_note)
 
-        epochs = epochs or recipe.epochs(len(data.training), start is not None)
-        batches = partial(data.batches, recipe.batch_events, network.columns)
-        losses = [objectives.build(name, network, recipe, data.pool) for name in recipe.objectives]
-        judge = objectives.build(recipe.objectives[0], network, recipe, data.held_out_pool)
-
-        def held_out_loss() -> Array:
-            return held_out_losses(judge, batches(data.held_out))
-
-        before = held_out_loss() if start else np.empty(0)
-        history = fit(network, losses, recipe, batches, data.training, held_out_loss, epochs, rng, progress)
-        about: dict[str, Any] = {
-            "supervised": supervised,
-            "balance": "balance" in recipe.objectives,
-            "pileup": data.pool_note,
-            "started_from": start and {"sha256": start.stored.sha256, "training": start.about["training"]},
-            "pretrained_on": start and _pretrained_on(start.about["training"]),
-            "recipe": asdict(recipe),
-            "seed": seed,
-            "epochs": epochs,
-            "cutflow": cutflow,
-            **_account(accounts),
-            "events": len(data.training),
-            "held_out_events": len(data.held_out),
-            "held_out_loss": history,
-        }
-        trained = GNN(Model.of(network, layout, about), device)
-        rival = {"start": start} if start else {"default": GNN(device=device)}
-        comparison, checks = validate({"network": trained, **rival}, data)
-        if start is not None and basic == "decays":
-            jet_change = verdict.jet_change(trained, start, store.whole(data.held_out, 100))
-            about["not_better"] = verdict.by_physics(comparison, jet_change)
-        elif start is not None:
-            about["not_better"] = verdict.by_loss(held_out_loss(), before)
-    kept = start if start and about["not_better"] else trained
+        stages = Stages(data, layout, epochs, device, rng, progress)
+        jets = None
+        if not met_only:
+            jets = stages.for_jets(network, objectives.choose(basic, balance, data.pool is not None, cutflow), start)
+        kept = jets.method if jets and not jets.not_better else start
+        assert kept is not None
+        met = stages.for_met(kept, supervised)
+        if (first := jets or met) is None:
+            raise UserError(
+                f"The weights for MET need {MIN_ENTRIES} Z(μμ) events to train on, and as many held out."
+                f"{listed(cutflow)}"
+            )
+        shown = first.method
+        if met and not met.not_better:
+            kept = shown = met.method
+        checks = validate({"network": shown} | ({"start": start} if start else {"default": GNN(device=device)}), data)
+    about: dict[str, Any] = {
+        "supervised": supervised,
+        "balance": "balance" in first.about["recipe"]["objectives"],
+        "pileup": data.pool_note,
+        "started_from": start and {"sha256": start.stored.sha256, "training": start.about["training"]},
+        "pretrained_on": start and _pretrained_on(start.about["training"]),
+        **first.about,
+        "seed": seed,
+        "cutflow": cutflow,
+        **_account(accounts),
+        "events": len(data.training),
+        "held_out_events": len(data.held_out),
+        "jets": jets and {"not_better": jets.not_better},
+        "met": met and met.about | {"not_better": met.not_better},
+    }
+    if start is not None:
+        about["not_better"] = first.not_better if kept is start else None
     kept.stored.with_training(about | checks).save(output)
-    if about.get("not_better"):
+    if start is not None and first.not_better:
         log.warning(outcome(about))
     return GNN(Path(output))
 

@@ -59,6 +59,15 @@ class Recipe:
         balance = 0.005 if "mixing" in objectives else cls.balance  # mixing already teaches the forward region
         return cls(objectives, batch_events=8, balance=balance, learning_rate=0.005 * scale, muon_rate=0.02 * scale)
 
+    @classmethod
+    def for_met(cls, objective: str) -> Recipe:
+        """A batch must be large enough to show the response."""
+        return cls((objective,), batch_events=32, learning_rate=0.003, muon_rate=0.01)
+
+    @staticmethod
+    def met_epochs(events: int) -> int:
+        return min(max(20_000 // events, 1), 10)
+
     @staticmethod
     def epochs(events: int, fine_tuning: bool) -> int:
         """The default number of passes."""

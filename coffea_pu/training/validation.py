@@ -1,7 +1,6 @@
 """How a model does on held-out events, beside its rival and PUPPI, with no use of truth."""
 
 from collections.abc import Iterable, Mapping
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -30,20 +29,25 @@ _CALIBRATION_EDGES = (0.0, 0.02, 0.1, 0.3, 0.6, 0.9, 1.0)
 _SOURCE = "the held-out events"
 
 
-def validate(networks: Mapping[str, Method], data: Data) -> tuple[Comparison, dict[str, Any]]:
-    """The trained network comes first. Returns the comparison, and what the model file stores of it."""
-    methods: dict[str, Method] = {**networks, "PUPPI": Puppi(), "PUPPI, no cuts": Puppi(cuts=False)}
-    batches = partial(data.store.whole, data.held_out, _BATCH_EVENTS)
-    rows = [Imbalance.of(events, balanced.find(events), methods, _SOURCE) for events in batches()]
-    compared = {name: methods[name] for name in (*networks, "PUPPI")}
-    pool = data.held_out_pool
-    embedding = None if pool is None else Embedding.of(data.store, data.held_out, pool, compared)
-    found = Comparison(joined(rows), embedding)
+def compare(
+    methods: Mapping[str, Method], data: Data, embed: bool = True, more: Mapping[str, Method] = {}
+) -> Comparison:
+    """In the held-out events' balance and, if there is a pool, their embedding. `more` are not embedded."""
+    batches = data.store.whole(data.held_out, _BATCH_EVENTS)
+    rows = [Imbalance.of(events, balanced.find(events), {**methods, **more}, _SOURCE) for events in batches]
+    pool = data.held_out_pool if embed else None
+    return Comparison(joined(rows), pool and Embedding.of(data.store, data.held_out, pool, methods))
+
+
+def validate(networks: Mapping[str, Method], data: Data) -> dict[str, Any]:
+    """What the model file stores of its scores. The trained network comes first."""
+    compared, more = {**networks, "PUPPI": Puppi()}, {"PUPPI, no cuts": Puppi(cuts=False)}
+    found = compare(compared, data, more=more)
     stored: dict[str, dict[str, Any]] = comparison.stored(found.samples, [("network", rival) for rival in compared])
-    for name, method in methods.items():
-        stored[name] |= _on_masked_tracks(method, batches())
+    for name, method in {**compared, **more}.items():
+        stored[name] |= _on_masked_tracks(method, data.store.whole(data.held_out, _BATCH_EVENTS))
     notes = [*found.notes(stored), *([found.embedding.note] if found.embedding else [])]
-    return found, {"validation": stored, "validation_notes": notes}
+    return {"validation": stored, "validation_notes": notes}
 
 
 def _on_masked_tracks(method: Method, batches: Iterable[Events]) -> dict[str, Any]:
@@ -68,9 +72,14 @@ def _on_masked_tracks(method: Method, batches: Iterable[Events]) -> dict[str, An
 
 def outcome(training: Mapping[str, Any]) -> str:
     """Of a fine-tuning."""
-    if not training["not_better"]:
-        return "The new network is better than the starting one, and the model file holds it."
-    return f"The new network is not better: {training['not_better']}. The model file holds the starting weights."
+    said = []
+    for stage, title in {"jets": "jets", "met": "MET"}.items():
+        if training[stage]:
+            reason = training[stage]["not_better"]
+            said.append(f"For {title}, the new network is " + (f"not better: {reason}." if reason else "better."))
+    if training["not_better"]:
+        return " ".join([*said, "The model file holds the starting weights."])
+    return " ".join([*said, "The model file holds what is better."])
 
 
 def _calibration_title(edges: Iterable[float]) -> str:
@@ -93,6 +102,7 @@ def describe(training: Mapping[str, Any]) -> str:
     bins = [Field(title, title) for title in map(_calibration_title, pairwise(_CALIBRATION_EDGES))]
     rows = comparison.table(f"Validation on {training['held_out_events']} held-out events", found, bins)
     lines = [text_table(cutflow), "", text_table(rows), "", *training["validation_notes"]]
-    lines.append(f"The network learnt from: {', '.join(training['recipe']['objectives'])}.")
+    learnt = [*training["recipe"]["objectives"], *(training["met"]["recipe"]["objectives"] if training["met"] else ())]
+    lines.append(f"The network learnt from: {', '.join(dict.fromkeys(learnt))}.")
     lines += filter(None, [training["pileup"], training["started_from"] and outcome(training)])
     return "\n".join(lines)

@@ -1,7 +1,11 @@
-"""Whether a fine-tuned network is better than the one it started from, on the same held-out events."""
+"""Whether new weights are better than those that they started from, on the same held-out events.
+
+There is one rule. They must lose two paired errors in no score. And in some resolution they must gain two errors more
+than they move anything that these events cannot judge, since all of such a move may be a loss.
+"""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -13,67 +17,80 @@ from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring import paired
 from coffea_pu.scoring.paired import MIN_ENTRIES, Resamples, Value
+from coffea_pu.scoring.regions import is_forward
 from coffea_pu.scoring.tables import gain_field
 from coffea_pu.scoring.validation.comparison import Comparison
 
 NETWORK, START = "network", "start"
-_BETTER, _WORSE = 2.0, 1.5  # in paired errors
-_SCALE_DRIFT = 0.02
-_JET_CHANGE, _LARGE_GAIN = 0.03, 0.2
-_JET_MASS = "embedded jets' mass"
-_EMBEDDED = {
-    "embedded recoil": "embedded_recoil",
-    "embedded jets' pT": "embedded_jet_pt",
-    _JET_MASS: "embedded_jet_mass",
-}
+_ERRORS = 2.0
+_JET_MASS, _FAKES, _FORWARD = "jets' mass", "fakes", "forward jets"
+_AGAINST_MUONS = {"Z recoil": "z_recoil_error", "embedded Z recoil": "embedded_z_recoil"}
+_AGAINST_CHS = {"embedded recoil": "embedded_recoil", "jets' pT": "embedded_jet_pt", _JET_MASS: "embedded_jet_mass"}
+
+
+def judge(
+    resolutions: Mapping[str, Value], others: Mapping[str, Value] = {}, unjudged: Mapping[str, float] = {}
+) -> str | None:
+    """Why the rule fails, or None if it holds. `resolutions` and `others` are gains, and `unjudged` relative moves."""
+    for what, gain in {**resolutions, **others}.items():
+        if gain.value < -_ERRORS * gain.error:
+            return f"it gains {_said(what, gain)}, which is a loss"
+    assured = {what: gain.value - _ERRORS * gain.error for what, gain in resolutions.items()}
+    best = max(assured, key=assured.__getitem__)
+    if not assured[best] > 0:
+        return f"it gains {', '.join(_said(*item) for item in resolutions.items())}, short of two errors"
+    for what, move in unjudged.items():
+        if move > assured[best]:
+            gained = _said(best, resolutions[best])
+            return f"it gains {gained}, but moves the {what} by {move:.0%}, which these events cannot judge"
+    return None
 
 
 def _said(what: str, gain: Value) -> str:
     return f"{gain_field(what, what).cell(paired.plain({what: gain}))} in the {what}"
 
 
-def _shortfall(gains: dict[str, Value]) -> str | None:
-    if any(gain.value > _BETTER * gain.error for gain in gains.values()):
-        return None
-    return f"it gains {', '.join(_said(*item) for item in gains.items())}, short of two errors"
-
-
 def by_loss(ours: Array, start: Array) -> str | None:
-    """Why the network is not better by its loss on each batch, or None if it is."""
+    """The rule, on the loss of each batch."""
     if len(ours) < MIN_ENTRIES:
         return f"the held-out loss was measured on {len(ours)} batches, and {MIN_ENTRIES} are needed to show a gain"
     batches = Resamples.of(np.ones(len(ours)))
-    return _shortfall({"held-out loss": paired.gain(batches.mean(ours), batches.mean(start))})
+    return judge({"held-out loss": paired.gain(batches.mean(ours), batches.mean(start))})
 
 
-def by_physics(found: Comparison, jet_change: float) -> str | None:
-    """Why the network is not better in balance or embedding, or None if it is.
-
-    Its loss cannot tell: a network that predicts its labels better may give worse jets.
-    """
-    rows, samples, scale = found.imbalance, found.samples, _scale(found)
+def by_physics(found: Comparison, jet_moves: Mapping[str, float]) -> str | None:
+    """The rule, on balance and embedding. A network that predicts its labels better may give worse jets."""
+    ours, start = found.samples[NETWORK], found.samples[START]
+    scale = _scale(found)
     # Both at one scale, the Z's if it is known, so that shrinking the weights gains nothing.
-    response = samples[START]["z_recoil_response"][0]
-    response = response if response > 0 else 1.0
-    errors = (found.balanced.mean(rows.met(*each)) for each in ((NETWORK, scale * response), (START, response)))
-    gains = {"imbalance of Z and dijet events": paired.gain(*errors)}
-    if found.embedding and found.embedding.against_chs:  # otherwise it only shows stability
-        gains |= {what: paired.gain(samples[NETWORK][key], samples[START][key]) for what, key in _EMBEDDED.items()}
-    gains = {what: gain for what, gain in gains.items() if math.isfinite(gain.value)}
-    if not gains:
+    response = start["z_recoil_response"][0] if start["z_recoil_response"][0] > 0 else 1.0
+    scales = {NETWORK: scale * response, START: response}
+    imbalances = (found.balanced.mean(found.imbalance.met(*each)) for each in scales.items())
+    resolutions = {"imbalance of Z and dijet events": paired.gain(*imbalances)}
+    # Against itself, a method's embedded resolutions show only how stable it is.
+    keys = _AGAINST_MUONS | (_AGAINST_CHS if found.embedding and found.embedding.against_chs else {})
+    resolutions = _known(
+        resolutions | {what: paired.gain(ours[key], start[key]) for what, key in keys.items() if key in ours}
+    )
+    if not resolutions:
         return _too_few(found.balanced.weight)
-    for what, gain in gains.items():
-        if gain.value < -_WORSE * gain.error:
-            return f"it gains {_said(what, gain)}, which is a loss"
-    best = max(gains, key=lambda what: gains[what].value)
-    if reason := _shortfall(gains) or _drift(found, scale, gains[best].value):
-        return reason
-    if _JET_MASS not in gains and jet_change > _JET_CHANGE and gains[best].value < _LARGE_GAIN:
-        return (
-            f"it gains {_said(best, gains[best])}, but moves jets' masses by {jet_change:.0%}, which nothing here can "
-            f"check. That is worth it only for a gain of {_LARGE_GAIN:.0%}"
-        )
-    return None
+
+    others = {}
+    if found.embedding:
+        others[_FAKES] = _relative_difference(start["embedded_fakes"], ours["embedded_fakes"])
+        others[_FORWARD] = _relative_difference(ours["embedded_forward"], start["embedded_forward"])
+    others = _known(others)
+    unjudged = {what: move for what, move in jet_moves.items() if what not in resolutions | others}
+    return judge(resolutions, others, unjudged | {"scale": _drift(found, scale)})
+
+
+def _known(gains: Mapping[str, Value]) -> dict[str, Value]:
+    return {what: gain for what, gain in gains.items() if math.isfinite(gain.value)}
+
+
+def _relative_difference(first: Array, second: Array) -> Value:
+    """Over the larger of the two, so that it is known where one is 0."""
+    return paired.estimate((first - second) / max(first[0], second[0], 1e-9))
 
 
 def _too_few(weight: Array) -> str:
@@ -83,9 +100,9 @@ def _too_few(weight: Array) -> str:
     return f"{counted}, and {MIN_ENTRIES} are needed to show a gain"
 
 
-def jet_change(network: Method, start: Method, batches: Iterable[Events]) -> float:
-    """By how much the mass of an event's leading jet differs between the two, in the median."""
-    changes = [np.empty(0)]
+def jet_moves(network: Method, start: Method, batches: Iterable[Events]) -> dict[str, float]:
+    """The median change of the leading jet's mass; the jets added and the forward ones lost, as shares of all."""
+    changes, total, added, lost = [np.empty(0)], 0, 0, 0
     for events in batches:
         ours, theirs = (
             Clustering(events.flat, events.flat_weights(method(events))).jets(DEFAULT_RADIUS, matching.PARTNER_PT)
@@ -94,8 +111,13 @@ def jet_change(network: Method, start: Method, batches: Iterable[Events]) -> flo
         index = matching.scored_jets(theirs, events.tracker_eta, DEFAULT_RADIUS)
         mass = np.append(ours.mass, 0)[matching.nearest(theirs, index, ours, matching.PARTNER_DELTA_R)]
         changes.append(np.abs(mass / theirs.mass[index] - 1))
+        counted, kept = matching.partnered(theirs, ours)
+        total += len(counted)
+        added += np.count_nonzero(~matching.partnered(ours, theirs)[1])
+        lost += np.count_nonzero(~kept & is_forward(theirs.eta[counted]))
     change = np.concatenate(changes)
-    return float(np.median(change)) if len(change) else 0.0
+    mass_move = float(np.median(change)) if len(change) else 0.0
+    return {_JET_MASS: mass_move, _FAKES: added / max(total, 1), _FORWARD: lost / max(total, 1)}
 
 
 def _scale(found: Comparison) -> float:
@@ -110,10 +132,7 @@ def _scale(found: Comparison) -> float:
     return float(ours / start) if min(ours, start) > 0 else 1.0
 
 
-def _drift(found: Comparison, scale: float, gain: float) -> str | None:
-    """A calibration can undo a change of scale, so a large gain is worth a small one. A Z may support any."""
+def _drift(found: Comparison, scale: float) -> float:
+    """How far the scale moves away from a Z's pT; or, without Z events, at all."""
     offsets = [abs(found.samples[name]["z_recoil_response"][0] - 1) for name in (NETWORK, START)]
-    drift = offsets[0] - offsets[1] if np.isfinite(offsets).all() else abs(scale - 1)
-    if drift > max(_SCALE_DRIFT, gain / 3):
-        return f"it moves the jets' scale by {100 * (scale - 1):+.1f}%, which no Z recoil supports"
-    return None
+    return offsets[0] - offsets[1] if np.isfinite(offsets).all() else abs(scale - 1)

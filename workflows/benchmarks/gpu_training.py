@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from coffea_pu.methods.gnn import GNN
 from coffea_pu.nn import script
 from coffea_pu.nn.model_file import Model
 from coffea_pu.nn.native import place
@@ -19,10 +20,12 @@ from coffea_pu.simulation.bundled import bundled
 from coffea_pu.simulation.overlay import overlay
 from coffea_pu.training import fit, objectives
 from coffea_pu.training.inputs import START_WEIGHT
+from coffea_pu.training.objectives.recoil import KNOWN, Recoil
 from coffea_pu.training.recipe import Recipe
 
 OBJECTIVES = {objective: name for name in ("default", "paper") for objective in Model.load(name).network().objectives}
 """Every objective, and the bundled model that it trains."""
+OBJECTIVES["true_recoil"] = "default"  # z_recoil differs from it only in where the recoil comes from
 
 
 @contextmanager
@@ -44,7 +47,11 @@ def one_epoch(objective: str, events: Events, pool: PileupPool, device: torch.de
     place(network, device, training=True)
     recipe = Recipe.of((objective,), fine_tuning=True)
     size = recipe.batch_events
-    loss_of = objectives.build(objective, network, recipe, pool)
+    fit.train_only(network, met=objective in KNOWN)
+    if objective in KNOWN:
+        loss_of: fit.Objective = Recoil(KNOWN[objective], network, recipe, GNN(OBJECTIVES[objective], "cpu"))
+    else:
+        loss_of = objectives.build(objective, network, recipe, pool)
     with script.one_thread():
         (loss,) = fit.fit(
             network,

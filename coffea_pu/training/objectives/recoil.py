@@ -63,3 +63,7 @@ class Recoil:
         share = 1 / np.maximum(size, self.recipe.soft_recoil)
         response = (recoil * tensor(known * (share / size)[:, None])).sum() / float(max(share @ size, 1))
         return error * (1 - response + response.detach())
+
+
+KNOWN = {"z_recoil": of_z, "true_recoil": of_truth}
+"""By the objective's name."""
