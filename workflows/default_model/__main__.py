@@ -1,6 +1,7 @@
-"""Rebuild the default model from seeds, and measure it for its model card. Finished steps are skipped."""
+"""Train the default model from two seeds, and measure it for its model card. Finished steps are skipped."""
 
 import shutil
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,22 +10,15 @@ import click
 
 import coffea_pu as pu
 from coffea_pu.jobs.folder import digest
-from coffea_pu.nn.model_file import BUNDLED
-from workflows import embedding
+from coffea_pu.nn.model_file import BUNDLED, Model
 from workflows.collisions import in_parallel, remembered
-from workflows.default_model import boosted_w, real, simulated
-from workflows.default_model.pretrain import pretrain
-from workflows.default_model.samples import ALTERED, BOOSTED_W, CMS, CONDITIONS, Samples
+from workflows.default_model import boosted_w, paired, pretrain, real, simulated
+from workflows.default_model.samples import ALTERED, BOOSTED_W, CMS, CONDITIONS, INCLUSIVE_Z, Samples
 from workflows.delphes.simulate import Delphes
 
-EARLIER = Path(__file__).parents[2] / "tests/data/v1/retrained.safetensors"
-"""The last default of model format 1."""
-
-COLLISIONS = "miniaod_2015_singlemuon.root"
-FULL_SIMULATION = (["miniaod_ul_mc_2.root", "pfnano.root"], ["miniaod_ul_mc_1.root"])
-"""The files that are kept for the test, and the one that was looked at in tuning."""
-
-W = "Boosted W"
+BUNDLED_SEED, OTHER_SEED = 0, 1
+DEFAULT, SECOND, RELEASED = "Default", "Second seed", "Released"
+W, Z = "Boosted W", "Inclusive Z"
 
 
 @dataclass(frozen=True)
@@ -32,50 +26,71 @@ class Study:
     folder: Path
     samples: Samples
 
-    def model(self) -> pu.GNN:
-        if not (path := self.folder / "default.safetensors").exists():
-            pretrain(self.folder / "pretraining").save(path)
+    def model(self, seed: int = BUNDLED_SEED) -> pu.GNN:
+        collisions = self.folder / "pretraining"
+        if not (for_jets := self.folder / f"jets_{seed}.safetensors").exists():
+            pretrain.for_jets(collisions, seed).save(for_jets)
+        if not (path := self.folder / f"default_{seed}.safetensors").exists():
+            pretrain.for_met(collisions, Model.load(for_jets)).save(path)
         return pu.GNN(path)
 
-    def _boosted(self, split: str) -> Any:
-        return self.samples.events(split, "boostedw", CONDITIONS[CMS], BOOSTED_W[split])
+    def models(self) -> dict[str, pu.GNN]:
+        return {DEFAULT: self.model(), SECOND: self.model(OTHER_SEED), RELEASED: pu.GNN(pretrain.START)}
+
+    def _events(self, split: str, process: str, count: int, condition: str = CMS) -> Iterator[pu.Events]:
+        return self.samples.events(split, process, CONDITIONS[condition], count)
 
     def best_tuned(self, name: str) -> dict[str, str]:
         def scan() -> dict[str, str]:
             if name == W:
-                return boosted_w.best_tuned(self._boosted("validation"))
+                return boosted_w.best_tuned(self._events("validation", "boostedw", BOOSTED_W["validation"]))
             return simulated.best_tuned(self.samples, CONDITIONS[name])
 
         return remembered(self.folder / "tuned" / f"{name}.json", scan)
 
-    def prepare(self, name: str | None) -> None:
-        """Train, or make a condition's samples and tune its PUPPI."""
-        if name is None:
-            self.model()
+    def prepare(self, step: int | str) -> None:
+        """Train from a seed; or make a condition's samples, and tune its PUPPI."""
+        if isinstance(step, int):
+            self.model(step)
         else:
-            self.best_tuned(name)
+            self.best_tuned(step)
+
+    def _remembered(self, name: str, compute: Callable[[], Any]) -> Any:
+        models = [model.stored.sha256 for model in self.models().values()]
+        return remembered(self.folder / "scores" / f"{digest([name, *models])}.json", compute)
 
     def compare(self, name: str) -> Any:
         def on_the_test_events() -> Any:
             if name == W:
-                return boosted_w.compare(self._boosted("test"), self.best_tuned(W), self.model())
-            models = {simulated.DEFAULT: self.model(), simulated.EARLIER: pu.GNN(EARLIER)}
-            best = self.best_tuned(name) if name in CONDITIONS else {}
-            return simulated.compare(self.samples, (CONDITIONS | ALTERED)[name], best, models)
+                events = self._events("test", "boostedw", BOOSTED_W["test"])
+                return boosted_w.compare(events, self.best_tuned(W), self.model())
+            if name == Z:
+                rivals = simulated.puppis_for_met(self.best_tuned(CMS))
+                return paired.met_scores(self._events("test", "inclusivez", INCLUSIVE_Z), self.models() | rivals)
+            models = {simulated.DEFAULT: self.model()}
+            if name in ALTERED:
+                return simulated.compare(self.samples, ALTERED[name], {}, models)
+            models[simulated.RELEASED] = pu.GNN(pretrain.START)
+            if name == CMS:
+                models[SECOND] = self.model(OTHER_SEED)
+            found = simulated.compare(self.samples, CONDITIONS[name], self.best_tuned(name), models)
+            events = self._events("test", "hbb", CONDITIONS[name].test[1], name)
+            return found | {"jets found": paired.jets_found(events, self.model(), models[simulated.RELEASED])}
 
-        return remembered(
-            self.folder / "scores" / f"{digest([name, self.model().stored.sha256])}.json", on_the_test_events
-        )
+        return self._remembered(name, on_the_test_events)
 
-    def on_real_events(self, data: Path) -> list[str]:
-        models = {"Default": self.model(), "Earlier default": pu.GNN(EARLIER)}
-        collisions = pu.read(data / COLLISIONS)[1::2]
-        samples = {"Collisions": collisions, "With pileup added": embedding.embed(collisions)[0]}
-        samples[CMS] = next(self.samples.events("test", "hbb", CONDITIONS[CMS], 500))
+    def tables(self) -> list[str]:
+        found = {name: self.compare(name) for name in CONDITIONS}
+        jets_found = {name: scores["jets found"] for name, scores in found.items()}
         return [
-            embedding.report(data / COLLISIONS, "odd", models),
-            *(real.full_simulation([data / name for name in names], models) for names in FULL_SIMULATION),
-            real.lone_particles(self.model(), samples),
+            paired.met_table("MET error, GeV (gain over the released default)", self.compare(Z), RELEASED),
+            simulated.gains(found, simulated.BEST, "Resolution (gain over best-tuned PUPPI)"),
+            simulated.gains(found, simulated.RELEASED, "Resolution (gain over the released default)"),
+            paired.jets_table("(Difference from the released default)", jets_found),
+            simulated.gains({CMS: found[CMS]}, SECOND, "Resolution (gain over the second seed)"),
+            simulated.jets_found(found[CMS]),
+            simulated.altered({name: self.compare(name) for name in ALTERED}),
+            self.compare(W),
         ]
 
 
@@ -84,23 +99,14 @@ class Study:
 @click.option("--data", type=click.Path(exists=True, path_type=Path), help="The folder of real input files.")
 @click.option("-o", "--output", type=click.Path(path_type=Path), default="build/default_model", show_default=True)
 @click.option("--workers", type=click.IntRange(1), default=2, show_default=True)
-@click.option("--bundle", is_flag=True, help="Make the trained network the package's GNN().")
+@click.option("--bundle", is_flag=True, help="Make the network of the first seed the package's GNN().")
 def main(home: Path, data: Path | None, output: Path, workers: int, bundle: bool) -> None:
     study = Study(output, Samples(output, Delphes(home)))
-    in_parallel(study.prepare, [(name,) for name in (None, *CONDITIONS, W)], workers)
+    in_parallel(study.prepare, [(step,) for step in (BUNDLED_SEED, *CONDITIONS, W, OTHER_SEED)], workers)
     if bundle:
         shutil.copyfile(str(study.model().model), BUNDLED / "default.safetensors")
-    in_parallel(study.compare, [(name,) for name in (*CONDITIONS, W, *ALTERED)], workers)
-
-    found = {name: study.compare(name) for name in CONDITIONS}
-    parts = [] if data is None else study.on_real_events(data)
-    parts += [
-        simulated.gains(found, simulated.BEST, "Resolution (gain over best-tuned PUPPI)"),
-        simulated.gains(found, simulated.EARLIER, "Resolution (gain over the earlier default)"),
-        simulated.jets_found(found[CMS]),
-        simulated.altered({name: study.compare(name) for name in ALTERED}),
-        study.compare(W),
-    ]
+    in_parallel(study.compare, [(name,) for name in (Z, *CONDITIONS, W, *ALTERED)], workers)
+    parts = [*([] if data is None else real.report(data, study.models())), *study.tables()]
     (output / "tables.md").write_text("\n".join(parts), "utf-8")
     click.echo("\n".join(parts))
 

@@ -44,6 +44,8 @@ ALTERED = {
     "pT > 1 GeV": replace(CONDITIONS[CMS], min_pt=1.0),
     "No pdgId": replace(CONDITIONS[CMS], pdg_id=False),
 }
+INCLUSIVE_Z = 3000
+"""Test events, on Delphes' CMS card."""
 BOOSTED_W = {"validation": 1000, "test": 2000}
 
 

@@ -12,10 +12,10 @@ from coffea_pu.scoring.paired import Stored, gain_key, plain
 from coffea_pu.scoring.run_tables import FIELDS, matching_fields
 from coffea_pu.scoring.tables import Field, gain_field
 from coffea_pu.scoring.tuning import Tuning
-from workflows.default_model.samples import Condition, Samples
+from workflows.default_model.samples import CMS, CONDITIONS, Condition, Samples
 from workflows.markdown import bias_field, resolution_table, score_table
 
-CMS_TUNE, BEST, DEFAULT, EARLIER = "CMS tune", "best-tuned", "default", "earlier"
+CMS_TUNE, BEST, DEFAULT, RELEASED = "CMS tune", "best-tuned", "default", "released"
 _AS_IT_IS = ", also for MET"
 
 
@@ -33,6 +33,11 @@ def _candidates(condition: Condition, for_met: bool) -> dict[str, Any]:
     """At particle level nothing lies beyond the tracker, so the forward cuts need no scan."""
     scan = {name: p for name, p in tuning.puppi_candidates().items() if condition.detector or p.forward_cut_scale == 1}
     return scan | {name + _AS_IT_IS: _AsItIs(puppi) for name, puppi in scan.items() if for_met}
+
+
+def puppis_for_met(best: Mapping[str, str]) -> dict[str, Any]:
+    """CMS's tune, and the one that a scan found `best` for hard MET."""
+    return {"PUPPI": pu.Puppi(), "Best-tuned PUPPI": _candidates(CONDITIONS[CMS], for_met=True)[best["met"]]}
 
 
 def _scan(samples: Samples, split: str, condition: Condition, for_met: bool, methods: Mapping[str, Any]) -> Tuning:
