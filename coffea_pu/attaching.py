@@ -19,7 +19,7 @@ from coffea_pu.io import lazy
 from coffea_pu.io.branches import flatten
 from coffea_pu.io.files import open_file
 from coffea_pu.physics import behaviours
-from coffea_pu.record.events import NUMBERS
+from coffea_pu.record.events import NUMBERS, is_data
 from coffea_pu.record.particles import Array
 
 
@@ -62,6 +62,8 @@ def attach(nano: ak.Array, folder: str | Path) -> ak.Array:
         >>> len(pu.attach(nano[:5], "friends").gnnMET.pt)
         5
     """
+    if not (lazy.is_lazy(nano) or isinstance(nano, ak.Array)):
+        raise UserError(f"attach takes NanoEvents, but got {type(nano).__name__}. For one event, give a slice.")
     listing = Listing.of(folder)
     added = _on_dask(nano, listing) if lazy.is_lazy(nano) else _collections(nano, listing, _origin(nano))
     if taken := [name for name in added.fields if name in nano.fields and name != columns.FLAGS]:
@@ -126,13 +128,22 @@ def _collections(nano: ak.Array, listing: Listing, origin: _Origin | None) -> ak
 
     wanted = numbers.keys({name: known[name] for name in shared})
     held = [numbers.keys({name: np.asarray(rows.read(name)) for name in shared}) for rows in ranges]
-    if whole and np.array_equal(wanted, held[0]):  # which holds for repeated numbers too
+    if origin is not None and whole and np.array_equal(wanted, held[0]):  # which holds for repeated numbers too
         return _virtual(ranges, np.arange(len(nano)), present)
+    if not is_data(known.get("run"), generated=True) and (origin is None or len(np.unique(wanted)) < len(wanted)):
+        raise UserError(
+            "Simulated files share their event numbers, and these events are not known to be those of one file, each "
+            "once. Attach to the NanoEvents of each file, before you concatenate or copy them."
+        )
     counts, places = numbers.find(wanted, np.concatenate(held))
     if (counts != 1).any():
         first = int((counts != 1).argmax())
         where = listing.folder if origin is None else ranges[0].friend.address
-        cause = "twice. Attach before any cut" if counts[first] else "nowhere. Write the friend again"
+        cause = (
+            "twice. Attach before any cut"
+            if counts[first]
+            else "nowhere. Attach before joining files, or write it again"
+        )
         raise UserError(f"{where} has {numbers.shown(wanted[first])} of these events {cause}.")
     return _virtual(*_grouped(ranges, places), present)
 

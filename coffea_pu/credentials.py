@@ -3,8 +3,11 @@
 import hashlib
 import re
 
-_ADDRESS = re.compile(r"""\b[a-z][a-z0-9+]*://[^\s'"]*[^\s'".,:;)]""", re.IGNORECASE)
-_CREDENTIAL = re.compile("auth|token|sig|secret|credential|passw|expires|^x-amz|^x-goog|^xrd|^cap\\.", re.IGNORECASE)
+_SCHEME = r"\b[a-z][a-z0-9+]+:/"  # a `Path` keeps only one of the two slashes
+_ADDRESS = re.compile(_SCHEME + r"""(?:[^\s'"]|(?<=Bearer) )*[^\s'".,:;)]""", re.IGNORECASE)
+_CREDENTIAL = re.compile(
+    r"auth|token|^sig$|signature|secret|credential|passw|expires|^x-amz|^x-goog|^xrd|^cap\.", re.IGNORECASE
+)
 _HARMLESS = re.compile(r".*\.root|~[0-9a-f]{8}")
 
 
@@ -13,10 +16,10 @@ def public_address(address: str) -> str:
 
     A query stays only where it must be what names the file. Any part of it that might be secret is then a digest.
     """
-    if "://" not in address:
+    if not re.match(_SCHEME, address, re.IGNORECASE):
         return address
     place, _, query = address.partition("?")
-    place = re.sub("(?<=://)[^/]*@", "", place)
+    place = re.sub("(://?)[^/]*@", r"\1", place, count=1)
     if place.endswith(".root"):
         return place
     kept = []

@@ -194,3 +194,20 @@ def test_validation_keeps_a_bounded_choice_of_rows_that_does_not_depend_on_the_c
     assert (len(rows.z), rows.weight.sum()) == (100, 5000)
     assert np.array_equal(rows.hadronic_met["m"], gathered(slice(None, None, -1), 7).z)
     assert rows.z_pt.mean() == pytest.approx(np.hypot(*z.T).mean(), abs=6)
+
+
+def test_a_functions_identity_follows_its_settings_and_no_unrelated_name():
+    def cutting(settings):
+        return lambda events: events.particles.pt > settings["pt"]
+
+    before = identity.identity(cutting({"pt": 1}))
+    assert not identity.same(before, identity.identity(cutting({"pt": 10})))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(globals(), "pt", 5.0)
+        assert identity.same(before, identity.identity(cutting({"pt": 1})))
+
+
+@pytest.mark.parametrize("address", ["https://s/f.root?authz=Bearer abc", "/home/https:/me:abc@s/g.json?token=abc"])
+def test_a_token_is_hidden_with_a_space_in_it_and_inside_a_path(address):
+    assert "abc" not in str(pu.UserError(f"{address}: no such file"))
+    assert public_address("https://s/get?signal=1") != public_address("https://s/get?signal=2")

@@ -84,10 +84,11 @@ def weights(
     names: tuple[str, ...],
     model: tuple[str, ...],
     device: str,
+    align: tuple[str, ...],
     **rest: Any,
 ) -> None:
     """Per-particle weights, jets and MET, entry for entry with the input or with its NanoAOD."""
-    summary = pu.write_weights(files, output, _methods(names, model, device), **rest)
+    summary = pu.write_weights(files, output, _methods(names, model, device), align=align or None, **rest)
     print_account(summary)
     click.echo(f"Wrote {len(summary['files'])} file(s) to {output}; summary.json says which belongs to which input.")
 

@@ -149,15 +149,15 @@ def write_weights(
     check_radius(radius)
     by_method = {name: found for (name, _), found in assign(calibrations, methods, [radius]).items()}
     execution = Execution(executor, workers, chunksize, skip_bad_files, progress)
-    inputs, nanoaods = paired(resolve(files), resolve(align)) if align else (resolve(files), [])
+    inputs, nanoaods = (resolve(files), []) if align is None else paired(resolve(files), resolve(align))
     cuts = all_cuts(selection, golden_json)
     processor = _Rows(dict(methods), particles, radius, area, substructure, by_method, cuts, tracker_eta, max_eta)
     settings = vars(processor) | {"format": format, "aligned": bool(nanoaods)}
     folder = Folder.of(output, _PRODUCT, settings, fully_described(methods) and fully_described(selection))
 
     with alone_in(output, _PRODUCT):
-        earlier, outdated, uuids = earlier_files(folder, nanoaods or inputs, format)
-        names = file_names(nanoaods or inputs, format, earlier)
+        earlier = earlier_files(folder, nanoaods or inputs, format)
+        names = file_names(nanoaods or inputs, format, earlier.files)
         sink = Friends(folder, format, processor.empty())
         with execution.started() as loop:
             if nanoaods:
@@ -165,8 +165,9 @@ def write_weights(
             else:
                 done = write_friends(loop, inputs, processor, sink)
         written = {file.input.path: names[file.input] for file, _ in done.friends}
-        kept = {path: name for path, name in earlier.items() if path not in written}
-        outdated |= {item["file"] for item in done.account["skipped"]}
+        kept = {path: name for path, name in earlier.files.items() if path not in written}
+        still_good = done.orphans if earlier.same_job else ()
+        outdated = earlier.outdated | {item["file"] for item in done.account["skipped"]}.difference(still_good)
         nothing: dict[str, Any] = {"cutflow": {}, "track_labels": {}, "devices": {}}
         counts = accumulate((each for pieces in done.counts for each in pieces.counts()), nothing)
         summary = {
@@ -178,7 +179,7 @@ def write_weights(
             "files": written,
             "earlier_files": {path: name for path, name in kept.items() if path not in outdated},
             "outdated_files": {path: name for path, name in kept.items() if path in outdated},
-            "uuids": uuids | {file.input.path: file.uuid.hex() for file, _ in done.friends},
+            "uuids": earlier.uuids | {file.input.path: file.uuid.hex() for file, _ in done.friends},
             "job": folder.job,
             "track_labels": counts["track_labels"],
             "devices": counts["devices"],

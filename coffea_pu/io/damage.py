@@ -12,12 +12,11 @@ import traceback
 import zlib
 
 import awkward as ak
-import cramjam
 import uproot
 from uproot.deserialization import DeserializationError
 from uproot.model import UnknownClass
 
-_OF_BYTES_ONLY = (DeserializationError, zlib.error, lzma.LZMAError, cramjam.DecompressionError)
+_OF_BYTES_ONLY = (DeserializationError, zlib.error, lzma.LZMAError)
 _OF_BAD_NUMBERS = (ValueError, AssertionError, IndexError, OverflowError, NotImplementedError, struct.error)
 """What a wrong size, position or version leads to. These count only within a parser."""
 
@@ -47,7 +46,7 @@ def is_damage(error: Exception) -> bool:
 
 
 def _fits_damage(error: Exception) -> bool:
-    if isinstance(error, _OF_BYTES_ONLY):
+    if isinstance(error, _OF_BYTES_ONLY) or type(error).__name__ == "DecompressionError":  # of uproot's codecs
         return True
     if isinstance(error, TypeError):
         return any(text in str(error) for text in _SIZE_MISMATCHES)

@@ -13,6 +13,7 @@ import uproot
 from uproot.model import UnknownClass
 
 from coffea_pu import private
+from coffea_pu.credentials import public_address
 from coffea_pu.errors import InputError, MissingFile, PassingError, UserError
 from coffea_pu.io.damage import is_damage
 from coffea_pu.io.remote import RemoteSource, passing
@@ -30,12 +31,12 @@ def reading(source: str, what: str) -> Iterator[None]:
         raise
     except Exception as error:
         if may_pass(error):
-            raise passing(source, error) from error
+            raise passing(source, error) from None  # whose text may hold a token
         if is_damage(error):
             raise _damaged(source, what, (str(error).strip().splitlines() or [type(error).__name__])[0]) from error
         if isinstance(error, OSError) and error.strerror:  # no permission, or too many open files
             raise PassingError(f"{source}: cannot read {what} ({error}); the file itself may be sound.") from error
-        error.add_note(f"While reading {what} of {source}. This looks like a fault of the software, not of the file.")
+        error.add_note(f"While reading {what} of {public_address(source)}. The software looks at fault, not the file.")
         raise
 
 

@@ -59,7 +59,7 @@ def _patiently[T](address: str, request: Callable[[Timeout], T]) -> T:
             if stalled := isinstance(error, TimeoutError):
                 timeouts.pop(0)
             if not timeouts or not pauses:
-                raise passing(address, error) from error
+                raise passing(address, error) from None  # whose text may hold the token
             if stalled and time.monotonic() - start >= unit * _SILENCE:
                 logging.getLogger(__name__).warning(
                     "%s: the server does not answer. Trying again.", public_address(address)

@@ -50,6 +50,8 @@ class Server(Protocol):
 
 
 def server(address: str) -> Server:
+    place, mark, query = address.partition("?")
+    address = place + mark + query.replace(" ", "%20")  # as in `authz=Bearer …`
     return _XRootD(address) if address.startswith(("root://", "roots://")) else _Fsspec(address)
 
 
@@ -67,7 +69,10 @@ class _Fsspec:
             import aiohttp
 
             settings["timeout"] = aiohttp.ClientTimeout(sock_connect=timeout, sock_read=timeout)
-        system, path = fsspec.url_to_fs(self._address, **settings)  # fsspec keeps one for each setting
+        try:
+            system, path = fsspec.url_to_fs(self._address, **settings)  # fsspec keeps one for each setting
+        except (ValueError, ImportError) as error:
+            raise UserError(f"{self._address}: cannot be opened ({error}). Use root:// or https://.") from None
         try:
             return getattr(system, name)(path, **options)
         except Exception as error:
@@ -76,9 +81,9 @@ class _Fsspec:
             if may_pass(cause):
                 raise cause from None
             if status in (401, 403) or isinstance(cause, PermissionError):
-                raise _denied(self._address, status or cause) from error
+                raise _denied(self._address, status or cause) from None  # whose text holds the token
             if isinstance(error, FileNotFoundError):
-                raise MissingFile(f"{self._address}: no such file") from error
+                raise MissingFile(f"{self._address}: no such file") from None
             raise
 
     def size(self, timeout: Timeout) -> int:

@@ -28,7 +28,13 @@ def distinct(files: Iterable[File]) -> list[File]:
     """Each file once. The same UUID, size and name mean one file, unless one server has it in two places."""
     kept = []
     alike: dict[tuple[bytes, int, str], dict[str, File]] = defaultdict(dict)
+    by_path: dict[str, File] = {}
     for file in files:
+        if by_path.setdefault(file.input.path, file).uuid != file.uuid:
+            raise UserError(
+                f"{file.input.path} names two different files, whose addresses differ only in their credentials. Those "
+                "are never stored, so add a name to each query, such as &name=first.root."
+            )
         item, place = file.input, location(file.input.path)
         others = alike[file.uuid, file.stamp[0], posixpath.basename(place)]
         first = others.get(place) or next(iter(others.values()), None)

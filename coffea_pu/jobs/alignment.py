@@ -28,6 +28,10 @@ class Numbered(File):
 
 def inspect_parent(item: Input, chunksize: int | None) -> Numbered:
     """As `chunks.inspect`, while the file is open anyway. Runs on a worker."""
+    with opened(item.address) as directory:
+        columns = TreeColumns(find_tree(directory, item.path, item.treename)[1], item.path, 0, 0)
+        if "luminosityBlock" in columns and "PFCands_pt" not in columns:
+            raise UserError(f"{item.path} is a NanoAOD, but is named as a parent. Quote the glob after --align.")
     file = chunks.inspect(item, chunksize)
     if not file.entries:
         return Numbered(**vars(file), keys=np.empty(0, numbers.KEY))

@@ -52,7 +52,7 @@ def resolve(files: Files) -> list[Input]:
         named = [item for name in names for item in _from_argument(str(name))]
     unique: dict[Hashable, Input] = {}
     for item in named:
-        first = unique.setdefault(identity(item.path), item)
+        first = unique.setdefault(identity(item.address), item)
         if first.dataset != item.dataset:
             raise UserError(f"{item.path} is in two datasets, {first.dataset!r} and {item.dataset!r}. Keep it in one.")
     if not unique:
@@ -98,8 +98,7 @@ def _from_argument(name: str) -> Iterator[Input]:
 def _expand(name: str, beside: Path) -> list[str]:
     """The files that a name stands for. A relative one is looked for here, then beside the list that holds it."""
     if "://" in name and not name.startswith("file://"):
-        place, mark, query = name.partition("?")
-        return [place + mark + query.replace(" ", "%20")]  # as in `authz=Bearer …`
+        return [name]
     name = os.path.expanduser(name.removeprefix("file://"))  # noqa: PTH111 (Path raises on an unknown user)
     for folder in (Path.cwd(), beside.absolute()):
         if (folder / name).exists():

@@ -5,6 +5,7 @@ its name and a digest of its code and of the plain values that it refers to.
 """
 
 import ast
+import dis
 import hashlib
 import json
 import math
@@ -58,7 +59,8 @@ def _settings(value: Any) -> Mapping[str, Any]:
     if hasattr(type(value), "tolist"):  # an array or a tensor
         return {"values": _digest(value.tolist())}
     if callable(value) and not isinstance(value, type):
-        return {name: item for name, item in getattr(value, "__dict__", {}).items() if not name.startswith("_")}
+        attributes = getattr(value, "__dict__", {})
+        return {name: item for name, item in attributes.items() if _is_plain(item) or not name.startswith("_")}
     return {}
 
 
@@ -75,14 +77,28 @@ def _code(code: CodeType) -> list[Any]:
 
 
 def _referred_to(function: FunctionType) -> list[Any]:
-    """Its defaults, and its closure's and its module's values, but for lists and dicts, which may be its caches."""
+    """Its defaults, and the values of its closure and its module that it uses."""
     values = [cell.cell_contents for cell in function.__closure__ or ()]
-    for name in function.__code__.co_names:
+    for name in _global_names(function.__code__):
         value = function.__globals__.get(name)
         if not isinstance(value, FunctionType) or value.__module__ == function.__module__:
             values.append(value)
-    steady = [value for value in values if not isinstance(value, list | dict)]
-    return [function.__defaults__, function.__kwdefaults__, steady]
+    settings = [value for value in values if _is_plain(value) or not isinstance(value, list | dict)]
+    return [function.__defaults__, function.__kwdefaults__, settings]
+
+
+def _global_names(code: CodeType) -> list[str]:
+    names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+    return names + [name for each in code.co_consts if isinstance(each, CodeType) for name in _global_names(each)]
+
+
+def _is_plain(value: Any) -> bool:
+    """Numbers and texts, in any lists and dicts. A list, a dict or a private attribute with more may be a cache."""
+    if isinstance(value, dict):
+        return bool(value) and all(map(_is_plain, value.values()))
+    if isinstance(value, list | tuple):
+        return bool(value) and all(map(_is_plain, value))
+    return isinstance(value, str | int | float)
 
 
 def _digest(value: Any) -> str:

@@ -123,6 +123,8 @@ def test_missing_and_repeated_events_are_refused_before_any_weight_is_computed(f
     )
     twice = write(tmp_path / "twice.root", nanoaod_of(pu.read(folder / "all.root")[[3, 4, 3]]))
     refused(parents, twice, r"twice\.root, entry 0 and in .*twice\.root, entry 2")
+    refused([*parents, folder / "nano_b.root"], folder / "nano_a.root", "Quote the glob")
+    refused(parents, [], "No input files")
     refused({"x": parents}, {"y": [twice]}, "Give a dataset the same name")
 
 
@@ -134,8 +136,14 @@ def test_filesets_line_up_dataset_by_dataset_although_their_numbers_repeat(tmp_p
     for name, [path] in nanoaods.items():
         found = pu.attach(nano(path)[1:], tmp_path / "friends").gnnMET.pt
         np.testing.assert_allclose(found, pu.met(events[name][1:], pu.GNN()).pt, rtol=1e-4)
-    with pytest.raises(pu.UserError, match="event 6 of these events twice"):
-        pu.attach(without_file(nano(path)), tmp_path / "friends")
+    joined = ak.concatenate([nano(path)[:2] for [path] in nanoaods.values()])
+    for unknown in (without_file(nano(path)), joined):
+        with pytest.raises(pu.UserError, match="Simulated files share their event numbers"):
+            pu.attach(unknown, tmp_path / "friends")
+
+    parents["hbb"][0].unlink()
+    assert len(weigh(parents, tmp_path / "friends", nanoaods, skip_bad_files=True)["earlier_files"]) == 1
+    assert len(pu.attach(nano(nanoaods["hbb"][0]), tmp_path / "friends").gnnMET) == 6
 
 
 def test_a_rerun_does_only_what_is_missing(folder, parents, tmp_path, monkeypatch):

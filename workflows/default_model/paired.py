@@ -54,7 +54,7 @@ def met_table(title: str, found: Stored, rival: str) -> str:
 
 
 def jets_found(chunks: Iterable[pu.Events], ours: Any, rival: Any) -> dict[str, float]:
-    """Fakes an event, and the share of the forward truth jets that are found; each with its difference from a rival's."""
+    """Fakes an event, and the share of forward truth jets that are found; each with its difference from a rival."""
     rows = defaultdict[str, list[Array]](list)
     for events in chunks:
         assert events.flat_truth is not None

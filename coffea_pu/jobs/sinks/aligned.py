@@ -170,7 +170,7 @@ def write_aligned(
         "skipped": [*done.skipped, *unreadable, *sink.left_out],
         "parents": {child.file.input.path: [item.path for item in child.parents] for child, _ in sink.staged},
     }
-    return Written(written, [rows for _, rows in done.work], account)
+    return Written(written, [rows for _, rows in done.work], account, [entry["file"] for entry in sink.left_out])
 
 
 def _blocks(child: Child, tables: list[list[pyarrow.Table]]) -> Iterator[ak.Array]:

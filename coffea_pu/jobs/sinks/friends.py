@@ -4,8 +4,8 @@ import json
 import re
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -129,6 +129,8 @@ class Written:
     """With the files that they line up with."""
     counts: list[Pieces]
     account: dict[str, Any]
+    orphans: Collection[str] = ()
+    """The NanoAOD files that were skipped only for their parents."""
 
 
 def write_friends(loop: Loop, inputs: list[Input], processor: ChunkProcessor, sink: Friends) -> Written:
@@ -136,13 +138,20 @@ def write_friends(loop: Loop, inputs: list[Input], processor: ChunkProcessor, si
     return Written([(file, work.staged) for file, work in done.work], [work for _, work in done.work], done.account)
 
 
-def earlier_files(folder: Folder, inputs: list[Input], form: str) -> tuple[dict[str, str], set[str], dict[str, str]]:
-    """The files that earlier jobs left in the folder, by input; the inputs whose file is outdated; and their UUIDs.
+@dataclass(frozen=True)
+class Earlier:
+    """What earlier jobs left in the folder, by input."""
 
-    The other files that stay must be of the same making.
-    """
+    files: dict[str, str] = field(default_factory=dict)
+    outdated: set[str] = field(default_factory=set)
+    uuids: dict[str, str] = field(default_factory=dict)
+    same_job: bool = False
+
+
+def earlier_files(folder: Folder, inputs: list[Input], form: str) -> Earlier:
+    """The files that stay must be of the same making."""
     if not (folder.path / SUMMARY).is_file():
-        return {}, set(), {}
+        return Earlier()
     summary = json.loads((folder.path / SUMMARY).read_text())
     listed = summary["earlier_files"] | summary["files"] | summary["outdated_files"]
     files = {public_address(path): name for path, name in listed.items() if (folder.path / name).exists()}
@@ -154,7 +163,7 @@ def earlier_files(folder: Folder, inputs: list[Input], form: str) -> tuple[dict[
             f"{folder.path} holds weights made with other settings, other versions or a method of your own. "
             "Name another folder, or delete this one."
         )
-    return files, outdated, summary.get("uuids", {})
+    return Earlier(files, outdated, summary.get("uuids", {}), summary["job"] == folder.job)
 
 
 def file_names(inputs: list[Input], form: str, earlier: Mapping[str, str]) -> dict[Input, str]:
