@@ -16,6 +16,7 @@ from coffea_pu.methods import puppi_shape
 from coffea_pu.methods.gnn import network_inputs
 from coffea_pu.nn.architectures import ARCHITECTURES, build
 from coffea_pu.nn.model_file import Model
+from coffea_pu.training.inputs import batch_and_queries
 
 
 def test_log_and_exp_are_good_to_float32s_precision():
@@ -58,13 +59,18 @@ def test_the_kernel_equals_the_torch_network_at_any_widths_and_settings():
     torch.manual_seed(0)
     architecture = ARCHITECTURES["default"] | {"widths": [13, 21], "rounds": 3, "radii": [0.5, 0.2, 1.1]}
     architecture |= {"features": [*architecture["features"][:4], "is_lepton"], "gate": [0.1, 0.5], "floor": [5, 30]}
+    architecture |= {"met": {"radius": 0.6, "widths": [11, 5], "gate": [0.1, 0.4], "soft_pt": 9}}
     network, events = build(architecture), detected("hbb", 3, 30)
     torch.nn.init.normal_(network.rings.place)
-    queries = torch.from_numpy(np.flatnonzero(events.unlabelled)).int()
-    stages = network.stages(network_inputs(events, network.columns), queries)
+    torch.nn.init.normal_(network.met.output[-1].weight)
+    stages = network.stages(*batch_and_queries(network, events))
     assert 0.05 < (stages.first != stages.logits).float().mean() < 0.95
-    weights = flat(pu.GNN(Model.of(network, architecture, {}), "cpu")(events))
-    np.testing.assert_allclose(weights[queries], stages.weights.detach(), atol=1e-5)
+    model = Model.of(network, architecture, {})
+    weights = [flat(pu.GNN(model, "cpu", for_met)(events)) for for_met in (False, True)]
+    np.testing.assert_allclose(
+        weights, network.both_weights(network_inputs(events, network.columns)).detach(), atol=2e-5
+    )
+    assert np.abs(weights[1] - weights[0]).max() > 0.1
 
 
 def collinear(*counts):

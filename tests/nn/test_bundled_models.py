@@ -8,6 +8,7 @@ from samples import detected, flat, make_events
 import coffea_pu as pu
 from coffea_pu.methods.calling import apply
 from coffea_pu.methods.names import named_methods
+from coffea_pu.nn import inference
 from workflows import embedding, real_events
 from workflows.default_model.real import LONE, weight_of_one_more
 
@@ -64,3 +65,45 @@ def test_on_full_simulation_the_defaults_leading_jets_have_the_true_pt(real):
     truth = pu.from_arrays(ak.with_field(events.truth, pu.LV, "label"))
     ours, true = pu.jets(events, pu.GNN()(events)), pu.jets(truth, pu.CHS()(truth))
     assert np.median(np.abs(ours.pt[:, 0] / true.pt[:, 0] - 1)) < 0.05
+
+
+def test_the_weights_for_met_may_exceed_1_and_are_those_of_every_interface():
+    events = detected("znunu", 20, 35)
+    for_jets, for_met = pu.GNN()(events), pu.GNN(for_met=True)(events)
+    assert ak.max(for_jets) <= 1 < ak.max(for_met) <= 3
+    assert ak.min(for_met) == 0
+    assert pu.met(events, pu.GNN()).pt.tolist() == pu.met(events, for_met).pt.tolist()
+    assert pu.met(events, pu.Hybrid(pu.GNN(), pu.Puppi(), 1)).pt.tolist() == pytest.approx(
+        pu.met(events, for_met).pt, 1e-4
+    )
+
+
+def test_one_pass_gives_both_weights_and_needs_no_model_file(events, tmp_path, monkeypatch):
+    pu.GNN().stored.save(path := tmp_path / "model")
+    gnn, calls, predict = pu.GNN(path), [], inference.predict
+    path.unlink()
+    monkeypatch.setattr(inference, "predict", lambda *given: calls.append(1) or predict(*given))
+    pu.PileupProcessor({"gnn": gnn}).fill(events)
+    assert len(calls) == 1
+
+
+@pytest.mark.parametrize("label", [pu.LV, pu.PU, pu.UNLABELLED])
+def test_a_hard_lepton_keeps_weight_1_whatever_its_vertex(label):
+    fields = {"pt": 12.0, "eta": 0.0, "phi": 0.0, "charge": -1, "pdgId": 13, "label": label, "dz": 5.0}
+    events = pu.from_arrays(ak.Array([[fields]]))
+    assert [pu.GNN(for_met=for_met)(events)[0, 0] for for_met in (False, True)] == [1, 1]
+
+
+def test_the_weights_for_met_leave_a_hard_photon_and_tev_jets_their_momentum(real):
+    weights = weight_of_one_more(pu.GNN(for_met=True), detected("znunu", 50, 35), 150, (0, 2.5), 0, 22)
+    assert np.abs(weights - 1).max() < 0.05
+    events = pu.read(real / "pfnano.root")
+    for_jets, for_met = (pu.jets(events, pu.GNN(for_met=each)(events))[:, 0].pt for each in (False, True))
+    assert np.abs(for_met / for_jets - 1).to_numpy().max() < 0.02
+
+
+@pytest.mark.parametrize("entry", [1331, 1670])
+def test_a_real_split_vertex_costs_no_jet(real, entry):
+    events = pu.read(real / "miniaod_2015_singlemuon.root", entry, entry + 1)
+    ours, puppis = (ak.sum(pu.jets(events, method, 0.4, min_pt=30).pt) for method in (pu.GNN(), pu.Puppi()))
+    assert ours > 0.85 * puppis

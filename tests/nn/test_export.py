@@ -24,18 +24,23 @@ for name in sys.argv[1:]:
     arrays = {key: torch.from_numpy(values) for key, values in np.load(name + ".reference.npz").items()}
     expected = arrays.pop("weights")
     assert 0.02 < expected[arrays["label"] == 2].mean() < 0.98
-    torch.testing.assert_close(torch.jit.load(name)(**arrays), expected, atol=1e-5, rtol=0)
+    for_met, scripted = arrays.pop("met_weights", expected), torch.jit.load(name)
+    torch.testing.assert_close(scripted(**arrays), expected, atol=1e-5, rtol=0)
+    torch.testing.assert_close(scripted(**arrays, for_met=True), for_met, atol=3e-5, rtol=0)
 """
 PROGRAM_ALONE = """
 import sys, torch, numpy as np
 sys.modules.update(dict.fromkeys(["coffea_pu", "numba", "torch_geometric"]))
 program = torch.export.load(sys.argv[1]).module()
 arrays = {key: torch.from_numpy(values) for key, values in np.load(sys.argv[1] + ".reference.npz").items()}
-expected = arrays.pop("weights")
-torch.testing.assert_close(program(**arrays), expected, atol=1e-5, rtol=0)
+expected = torch.stack([arrays.pop(name) for name in ("weights", "met_weights") if name in arrays])
+def both(given):
+    found = program(**given)
+    return torch.stack(found if len(expected) == 2 else [found])
+torch.testing.assert_close(both(arrays), expected, atol=3e-5, rtol=0)
 for size, counts in ((0, []), (0, [0]), (700, [700])):
     part = {name: values[:size] for name, values in arrays.items()} | {"counts": torch.tensor(counts).long()}
-    torch.testing.assert_close(program(**part), expected[:size], atol=1e-5, rtol=0)
+    torch.testing.assert_close(both(part), expected[:, :size], atol=3e-5, rtol=0)
 for name, value in (("counts", 1), ("eta", np.nan), ("label", 3)):
     try:
         program(**arrays | {name: torch.full_like(arrays[name], value)})
@@ -47,14 +52,16 @@ import sys
 sys.modules.update(dict.fromkeys(["coffea_pu", "numba", "torch"]))
 import numpy as np, onnxruntime
 arrays = dict(np.load(sys.argv[1] + ".reference.npz"))
-expected = arrays.pop("weights")
-assert 0.02 < expected[arrays["label"] == 2].mean() < 0.98
-np.testing.assert_allclose(onnxruntime.InferenceSession(sys.argv[1]).run(None, arrays)[0], expected, atol=1e-5)
+session = onnxruntime.InferenceSession(sys.argv[1])
+expected = [arrays.pop(output.name) for output in session.get_outputs()]
+assert 0.02 < expected[0][arrays["label"] == 2].mean() < 0.98
+np.testing.assert_allclose(session.run(None, arrays), expected, atol=3e-5)
 """
 REAL = [
     *("pfnano", "pfnano_frompv", "miniaod_ul_mc_1", "delphes_cms_eflow_pu60"),
     *("delphes_atlas_pfcandidates_pu50", "delphes_phase2_filtered_truth"),
 ]
+OF_TRACKS = ("dz", "dxy", "fromPV", "pvAssocQuality")
 FAULTS = {
     "counts must add up": {"counts": [1, 1]},
     "finite and physical": {"eta": [0, np.nan, 0]},
@@ -63,9 +70,9 @@ FAULTS = {
 
 
 def arrays(events):
-    columns = dict.fromkeys(("dz", "labelV1"), np.full(len(events.label), np.nan)) | events.flat.columns
+    columns = dict.fromkeys((*OF_TRACKS, "labelV1"), np.full(len(events.label), np.nan)) | events.flat.columns
     columns |= {"label": events.label, "counts": events.flat.counts}
-    floats = {name: columns[name].astype("f4") for name in ("pt", "eta", "phi", "dz", "labelV1")}
+    floats = {name: columns[name].astype("f4") for name in ("pt", "eta", "phi", *OF_TRACKS, "labelV1")}
     return floats | {name: columns[name].astype("i8") for name in ("label", "charge", "pdgId", "counts")}
 
 
@@ -80,8 +87,8 @@ def in_onnx(request, tmp_path_factory):
     path = pu.export(request.param, tmp_path_factory.mktemp("onnx") / "model.onnx")
     session = onnxruntime.InferenceSession(path)
 
-    def run(given):
-        return session.run(None, {each.name: given[each.name] for each in session.get_inputs()})[0]
+    def run(given, output=0):
+        return session.run(None, {each.name: given[each.name] for each in session.get_inputs()})[output]
 
     return pu.GNN(request.param), path, run
 
@@ -101,7 +108,7 @@ def test_onnx_has_standard_operators_the_documented_inputs_and_no_path(in_onnx):
     assert {node.domain for node in stored.graph.node} == {""}
     assert not stored.functions
     types = {each.name: onnx.TensorProto.DataType.Name(each.type.tensor_type.elem_type) for each in stored.graph.input}
-    further = {"pdgId": "INT64", "dz": "FLOAT"} if gnn.model == "default" else {"labelV1": "FLOAT"}
+    further = {"pdgId": "INT64"} | dict.fromkeys(OF_TRACKS, "FLOAT") if gnn.model == "default" else {"labelV1": "FLOAT"}
     common = dict.fromkeys(("pt", "eta", "phi"), "FLOAT") | dict.fromkeys(("label", "charge", "counts"), "INT64")
     assert types == common | further
     assert json.loads(stored.metadata_props[0].value) == gnn.about
@@ -122,6 +129,7 @@ def test_onnx_gives_the_packages_weights_on_real_files(in_onnx, real_events):
     gnn, _, run = in_onnx
     for events in real_events:
         np.testing.assert_allclose(run(arrays(events)), flat(gnn(events)), atol=1e-4)
+        np.testing.assert_allclose(run(arrays(events), -1), flat(gnn.met_tune(events)(events)), atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -170,7 +178,9 @@ def test_a_program_has_the_onnx_inputs_and_gives_its_reference_weights_with_torc
     refusals = subprocess.check_output([sys.executable, "-c", PROGRAM_ALONE, path], text=True).splitlines()
     assert [message in refusal for message, refusal in zip(FAULTS, refusals, strict=True)] == [True] * 3
     with np.load(f"{path}.reference.npz") as reference:
-        assert set(reference) == {"weights", *(each.name for each in onnx.load(onnx_path).graph.input)}
+        assert set(reference) == {
+            each.name for part in ("input", "output") for each in getattr(onnx.load(onnx_path).graph, part)
+        }
     assert b"coffea_pu/" not in path.read_bytes()
 
 
@@ -182,7 +192,7 @@ def test_an_unknown_suffix_is_refused(tmp_path):
 def test_torchscript_keeps_events_apart_under_coffeas_wrapper(tmp_path):
     class Weights(torch_wrapper):
         def prepare_awkward(self, particles):
-            names = ("pt", "eta", "phi", "label", "charge", "pdgId", "dz")
+            names = ("pt", "eta", "phi", "label", "charge", "pdgId", *OF_TRACKS)
             return [], {name: ak.flatten(particles[name]) for name in names} | {"counts": ak.num(particles)}
 
     events = detected("hbb", 3, 20)

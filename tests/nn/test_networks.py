@@ -55,13 +55,15 @@ def test_the_default_network_equals_its_plain_twin_in_weights_and_gradients(nati
     if native:
         place(fast, torch.device("cpu"), training=True)
     tensors = {name: tensor.clone().requires_grad_() for name, tensor in fast.state_dict().items()}
-    queries = torch.from_numpy(np.flatnonzero(events.unlabelled)).int()
-    ours = fast.weights(network_inputs(events, fast.columns), queries)
+    batch = network_inputs(events, fast.columns)
+    for_jets = fast.both_weights(batch)[0]
+    ours = torch.stack([for_jets, fast.for_met(fast.relabelled(batch), for_jets.detach())])
     singles = (events[number].flat.columns | {"label": events[number].label} for number in range(len(events)))
-    theirs = torch.cat([plain_cascade.weigh_event(tensors, model.architecture, one) for one in singles])[queries]
+    theirs = torch.cat([plain_cascade.weigh_event(tensors, model.architecture, one) for one in singles], 1)
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
-    np.testing.assert_allclose(flat(pu.GNN()(events))[queries], theirs.detach(), atol=1e-4)
-    assert 0.05 < (ours > 0).float().mean() < 0.8
+    by_kernel = [flat(pu.GNN(for_met=for_met)(events)) for for_met in (False, True)]
+    np.testing.assert_allclose(by_kernel, theirs.detach(), atol=1e-4)
+    assert 0.05 < (for_jets[events.unlabelled] > 0).float().mean() < 0.8
 
     for weights in (ours, theirs):
         weights.square().sum().backward()

@@ -34,10 +34,20 @@ def test_a_tracked_hadron_is_not_counted_again_in_the_calorimeter():
 
 
 def test_a_pileup_track_has_its_vertexs_dz_and_is_labelled_pileup_or_loose():
-    *_, charge, _, label, dz = seen(random_detectors.CMS, 2, 0.3, 1, 211, z=(1.0, 4.0), collision=1).T
+    *_, charge, _, label, dz, dxy, from_pv, _ = seen(random_detectors.CMS, 2, 0.3, 1, 211, z=(1.0, 4.0), collision=1).T
+    assert set(from_pv[label == pu.PU]) == {0}
+    assert np.median(np.abs(dxy[label == pu.PU])) < np.median(np.abs(dxy[(label == pu.UNLABELLED) & (charge != 0)]))
     assert np.median(dz[charge != 0]) == pytest.approx(3, abs=0.01)
     assert (label == pu.LV).sum() <= 2
     assert 0.15 < (label[charge != 0] == pu.UNLABELLED).mean() < 0.4
+
+
+def test_the_hard_vertex_splits_at_its_rate_and_swallows_a_very_near_one():
+    *_, label, dz, _, _, _ = seen(random_detectors.CMS, 20, 0.3, 1, 211).T
+    moved = label == pu.PU
+    assert moved.sum() / (moved | (label == pu.LV)).sum() == pytest.approx(0.9 * 0.04, abs=0.012)
+    assert 0.02 < np.abs(dz[moved]).min() < np.abs(dz[moved]).max() < 0.4
+    assert pu.PU not in seen(random_detectors.CMS, 20, 0.3, 1, 211, z=(1.0, 1.02), collision=1)[:, 5]
 
 
 def test_any_random_detector_gives_usable_events_and_a_seed_repeats():

@@ -3,6 +3,7 @@
 This is the tests' oracle. It takes a model's tensors by name, and shares no code with coffea_pu.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,21 +29,47 @@ def _ramp(values: Tensor, edges: list[float]) -> Tensor:
 
 
 def weigh_event(tensors: Mapping[str, Tensor], settings: Mapping[str, Any], columns: Mapping[str, Any]) -> Tensor:
-    """One event's numpy columns, with pT > 0, to its weights."""
+    """One event's numpy columns, with pT > 0, to its weights for jets and for MET."""
 
     def linear(name: str, x: Tensor) -> Tensor:
         return functional.linear(x, tensors[f"{name}.weight"], tensors.get(f"{name}.bias"))
 
-    pt, eta, phi, label, charge, pdg_id, dz = (
-        torch.tensor(columns[name]) for name in ("pt", "eta", "phi", "label", "charge", "pdgId", "dz")
+    pt, eta, phi, label, charge, pdg_id = (
+        torch.tensor(columns[name]) for name in ("pt", "eta", "phi", "label", "charge", "pdgId")
     )
-    pu, lv, unlabelled = label == 0, label == 1, label == 2
-    photon, loose = unlabelled & ((pdg_id == 22) | (pdg_id == 2)), unlabelled & (charge != 0)
-    log_pt, measured = pt.clamp(0.05, 200).log(), loose & ~dz.isnan()
-    closeness = torch.where(measured, 1 / (1 + (dz / 0.15) ** 2), 0)
-    log_dz = torch.where(measured, (dz.abs().clamp(0.003, 20) / 0.3).log(), 0)
+    dz, dxy, from_pv, quality = (
+        torch.tensor(columns[name]).float() if name in columns else torch.full_like(pt, torch.nan)
+        for name in ("dz", "dxy", "fromPV", "pvAssocQuality")
+    )
     lepton = (pdg_id.abs() == 11) | (pdg_id.abs() == 13)
-    features = torch.stack([log_pt, photon, loose, closeness, log_dz, eta.abs().clamp(max=5) * 0.8 - 2, lepton], dim=1)
+    kept_lepton = lepton & (charge != 0) & (pt > settings["lepton_pt"])
+    doubted = (label == 0) & (dz.abs() < settings["doubt"]) & ~kept_lepton
+    lv = (label == 1) | kept_lepton
+    unlabelled = ((label == 2) | doubted) & ~lv
+    pu = ~lv & ~unlabelled
+    photon, loose = unlabelled & ((pdg_id == 22) | (pdg_id == 2)), unlabelled & (charge != 0)
+
+    def of_loose(values: Tensor, column: Tensor) -> Tensor:
+        return torch.where(loose & ~column.isnan(), values, 0)
+
+    log_pt = pt.clamp(0.05, 200).log()
+    closeness = of_loose(1 / (1 + (dz / 0.15) ** 2), dz)
+    features = torch.stack(
+        [
+            log_pt,
+            photon,
+            loose,
+            closeness,
+            of_loose((dz.abs().clamp(0.003, 20) / 0.3).log(), dz),
+            eta.abs().clamp(max=5) * 0.8 - 2,
+            lepton,
+            doubted,
+            of_loose(torch.where(from_pv >= 2, 1.0, -1.0), from_pv),
+            of_loose(torch.where(quality >= 4, 1.0, -1.0), quality),
+            of_loose((dxy.abs().clamp(0.003, 3) / 0.03).log() / 2, dxy),
+        ],
+        dim=1,
+    )
 
     ring, soft = (2 * eta.abs()).long().clamp(max=10), log_pt.clamp(max=2)
     species = torch.stack([pu, lv, unlabelled & ~photon & ~loose, photon & ~loose, loose], dim=1).float()
@@ -81,6 +108,17 @@ def weigh_event(tensors: Mapping[str, Tensor], settings: Mapping[str, Any], colu
         z = z + gate * linear(f"{name}.output", s)[:, 0]
     rise = _ramp(pt, settings["floor"])
     floor = 3 * rise**2 - 2 * rise**3
-    return torch.where(
-        unlabelled, floor + (1 - floor) * z.sigmoid() * _ramp(z.sigmoid() * pt.sqrt(), settings["negligible"]), lv
+    probability = z.sigmoid() * _ramp(z.sigmoid() * pt.sqrt(), settings["negligible"])
+    w = torch.where(unlabelled, floor + (1 - floor) * probability, lv)
+
+    met, fixed = settings["met"], w.detach()
+    gate, kept_pt, other = _ramp(fixed * pt, met["gate"]), fixed * pt, unlabelled & ~photon & ~loose
+    channels = [lv * pt, lv, photon * kept_pt, loose * kept_pt, other * kept_pt, unlabelled * fixed]
+    table = torch.stack([*channels, (1 - fixed) * kept_pt, kept_pt * pt], dim=1) * gate[:, None]
+    y = torch.cat(
+        [features, torch.stack([fixed, lv], 1), sums(table, torch.full_like(pt, met["radius"]), edges, delta_r)], 1
     )
+    hidden = (linear("met.first", y) + linear("met.of_ring", rings.detach())[ring]).relu()
+    z = linear("met.output.2", linear("met.output.0", hidden).relu())[:, 0]
+    room = ~kept_lepton / (1 + (pt / met["soft_pt"]) ** 2)
+    return torch.stack([w, fixed * (1 + gate * room * (3 * (z - math.log(2)).sigmoid() - 1))])

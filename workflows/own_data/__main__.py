@@ -1,4 +1,4 @@
-"""What `train` gains, and that it does no harm: the tables of docs/training.md. Finished steps are skipped."""
+"""What `train` gains, and what its guard lets through: the tables of docs/training.md. Finished steps are skipped."""
 
 import time
 from collections.abc import Iterator
@@ -10,16 +10,21 @@ from unittest import mock
 import click
 
 import coffea_pu as pu
-from coffea_pu.methods.calling import apply
+from coffea_pu.scoring.paired import gain_key
+from coffea_pu.scoring.tables import Field, gain_field
 from coffea_pu.training import verdict
+from coffea_pu.training.stages import Stages
 from coffea_pu.training.validation import describe
-from workflows import embedding, real_events
-from workflows.collisions import Cache
-from workflows.default_model import real
-from workflows.default_model.__main__ import COLLISIONS, EARLIER, FULL_SIMULATION
+from workflows import embedding
+from workflows.collisions import Cache, remembered
+from workflows.default_model import paired
+from workflows.default_model.real import COLLISIONS
 from workflows.delphes.simulate import Delphes
+from workflows.markdown import score_table
 from workflows.own_data import scoring
-from workflows.own_data.samples import Detector
+from workflows.own_data.samples import PILEUP, Detector
+
+DEFAULT = "Default"
 
 
 @dataclass(frozen=True)
@@ -36,55 +41,63 @@ class Study:
             path.with_suffix(".txt").write_text(f"{describe(about)}\n{time.process_time() - start:.0f} s\n", "utf-8")
         return pu.GNN(path)
 
-    def unjudged(self, name: str, files: Any, **options: Any) -> pu.GNN:
-        """The new network, even where `train` would keep the start."""
-        with mock.patch.object(verdict, "by_physics", return_value=None):
-            return self.trained(name, files, **options)
+    def candidate(self, name: str, files: Any, **options: Any) -> tuple[pu.GNN, str]:
+        """The new weights for jets, even where `train` would keep the start; and what its guard says of them."""
 
-    def gap(self) -> Iterator[str]:
-        """A detector outside the pretraining: each signal, on the same events for as many steps."""
+        def train() -> str:
+            said, judge = [], verdict.by_physics
+            with (
+                mock.patch.object(verdict, "by_physics", lambda *given: said.append(judge(*given))),
+                mock.patch.object(Stages, "for_met", return_value=None),
+            ):
+                self.trained(name, files, **options)
+            return "Accepted" if said[0] is None else f"Refused: {said[0]}"
+
+        said = remembered(self.folder / "models" / f"{name}.json", train)
+        return self.trained(name, files), said
+
+    def met(self) -> Iterator[str]:
+        """A detector outside the pretraining: its Z(μμ) events alone, beside the same events' truth."""
         noisy = Detector("noisy", self.folder, self.delphes)
-        files, pool = noisy.data(2500), noisy.files("train", "pileup", 1000)
+        files = noisy.data({"zmumu": 1000, "drellyan": 1000})
         models = {
-            "Default": pu.GNN(),
-            "Masking": self.unjudged("noisy_masking", files, balance=False),
-            "Masking and balance": self.unjudged("noisy_balance", files),
-            "Mixing": self.unjudged("noisy_mixing", files, pileup=pool, balance=False),
-            "Mixing and balance": self.trained("noisy", files, pileup=pool),
-            "The truth, three times as long": self.trained("noisy_truth", files, supervised=True, epochs=15),
+            DEFAULT: pu.GNN(),
+            "Z(μμ), `--met-only`": self.trained("noisy_z", files, met_only=True),
+            "The truth, `--met-only`": self.trained("noisy_truth_met", files, met_only=True, supervised=True),
+            "The truth, both weights": self.trained("noisy_truth", files, supervised=True),
         }
-        test = noisy.files("test", "znunu", 1500), noisy.files("test", "hbb", 3000)
-        yield scoring.describe("Resolution (gain over the default)", scoring.score(_labelled(models), *test))
+        test = [*noisy.files("test", "inclusivez", 1000), *noisy.files("test", "znunu", 1000)]
+        found = paired.met_scores(map(pu.read, test), models)
+        yield paired.met_table("MET error, GeV (gain over the default)", found, DEFAULT)
+
+    def guard(self) -> Iterator[str]:
+        """What the guard says without truth, beside what the truth shows of the same weights."""
+        rows: dict[str, dict[str, Any]] = {}
+        for name in PILEUP:
+            detector = Detector(name, self.folder, self.delphes)
+            files, pool = detector.data({"zmumu": 1000, "dijet": 500}), detector.files("train", "pileup", 500)
+            model, said = self.candidate(f"{name}_mixing", files, pileup=pool)
+            znunu, hbb = (detector.files("test", process, 1000) for process in ("znunu", "hbb"))
+            rows[name] = scoring.score({DEFAULT: pu.GNN(), "new": model}, znunu, hbb)["new"]
+            rows[name] |= paired.jets_found(map(pu.read, hbb), model, pu.GNN()) | {"said": said}
+        gains = {"met": "MET", "jet_pt": "Jet pT", "jet_mass": "Jet mass"}
+        fields = [gain_field(title, gain_key(key, DEFAULT)) for key, title in gains.items()]
+        fields += [
+            Field(title, f"{key}_difference", digits=3, signed=True)
+            for key, title in {"fakes": "Fakes an event", "forward": "Forward jets found"}.items()
+        ]
+        yield score_table("Gain or difference, by the truth", rows, [*fields, Field("The guard", "said")])
 
     def collisions(self) -> Iterator[str]:
-        """Trained on the even entries, and tested on the odd ones."""
+        """Trained on the even entries, and validated on the odd ones with all of them as the pool."""
         if self.data is None:
             raise click.UsageError("This part needs --data")
         events = pu.read(self.data / COLLISIONS)
-        signal, pool = embedding.signal_and_pool(events[::2])
-        models = _labelled({"Default": pu.GNN(), "Fine-tuned": self.trained("collisions", signal, pileup=pool)})
-        mixed, reference = embedding.embed(events[1::2])
-        weights = {name: apply(name, model, mixed, COLLISIONS) for name, model in models.items()}
-        found = real_events.scores(weights, mixed, reference, rescaled=True)
-        yield real_events.compare(f"Embedding, {len(mixed)} events", found, "Default", "Recoil")
-        yield real.full_simulation([self.data / name for names in FULL_SIMULATION for name in names], models, "Default")
-
-    def harm(self) -> Iterator[str]:
-        """Delphes' CMS card, where the default has little to learn. A fifth of the events are W and top."""
-        cms = Detector("cms", self.folder, self.delphes)
-        files, hard = cms.data(5000), pu.read(cms.files("train", "hbb", 200)[0])
-        pools = {"no pool": None, "zero bias": cms.files("train", "pileup", 500), "a hard pool": hard}
-        models = {"Default": pu.GNN()}
-        for count, name in [(count, name) for count in (20, 400, 4000) for name in pools]:
-            if (count, name) != (4000, "no pool"):  # which the hard pool comes to, once it is left out
-                options: dict[str, Any] = {"pileup": pools[name], "max_events": count}
-                models[f"{count} events, {name}"] = self.trained(f"cms {count} {name}", files, **options)
-        changed = {name: model for name, model in models.items() if not model.about["training"].get("not_better")}
-        yield f"These hold the starting weights: {'; '.join(name for name in models if name not in changed)}.\n"
-        options = {"pileup": pools["zero bias"], "max_events": 4000}
-        changed["Mixing on 4000 events, not judged"] = self.unjudged("cms_mixing", files, **options)
-        test = cms.files("test", "znunu", 1000), cms.files("test", "hbb", 1000)
-        yield scoring.describe("Resolution (gain over the default)", scoring.score(changed, *test))
+        signal, without_jets = embedding.signal_and_pool(events[::2])
+        model, said = self.candidate("collisions", signal, pileup=without_jets)
+        methods = {"new": model, "default": pu.GNN()}
+        found = pu.validate(events[1::2], self.folder / "collisions", methods, pileup=events[1::2], progress=False)
+        yield f"{said}\n{found}"
 
     def scratch(self) -> Iterator[str]:
         """From scratch at particle level and pileup 80."""
@@ -92,17 +105,12 @@ class Study:
         files = [
             cache.sample("train", process, 80, range(2000), 2000) for process in ("zmumu", "dijet", "znunu", "hbb")
         ]
-        models = {"Earlier default": pu.GNN(EARLIER), "From scratch": self.trained("scratch", files, None)}
+        models = {DEFAULT: pu.GNN(), "From scratch": self.trained("scratch", files, None)}
         test = ([cache.sample("test", process, 80, range(4000), 4000)] for process in ("znunu", "hbb"))
-        yield scoring.describe("Resolution (gain over the earlier default)", scoring.score(models, *test))
+        yield scoring.describe("Resolution (gain over the default)", scoring.score(models, *test))
 
 
-def _labelled(models: dict[str, pu.GNN]) -> dict[str, pu.GNN]:
-    kept = {name: bool(model.about["training"].get("not_better")) for name, model in models.items()}
-    return {name + ": the start is kept" * kept[name]: model for name, model in models.items()}
-
-
-PARTS = ("gap", "collisions", "harm", "scratch")
+PARTS = ("met", "guard", "collisions", "scratch")
 
 
 @click.command(help=__doc__)
