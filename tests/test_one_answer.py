@@ -1,7 +1,7 @@
 """The Python calls, the processor and the commands answer each question alike."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import awkward as ak
 import numpy as np
@@ -20,6 +20,7 @@ from coffea_pu.scoring.validation import gathering
 from coffea_pu.scoring.validation.balance import Imbalance
 
 RELEASED = DATA / "0.2.0"
+FORMER = {"gnn": pu.GNN("default_0_2"), "puppi": pu.Puppi.cms_v15(), "chs": pu.CHS()}  # what made those files
 
 
 def test_on_collisions_every_method_has_the_same_jets_and_met_through_every_interface(real, tmp_path):
@@ -97,7 +98,7 @@ def test_a_candidate_that_is_no_number_gets_weight_0_and_affects_nothing(events,
         np.testing.assert_allclose(pu.met(spoilt, method).pt, pu.met(lacking, method).pt, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("name", "method"), named_methods(["gnn", "puppi", "chs"]).items())
+@pytest.mark.parametrize(("name", "method"), FORMER.items())
 def test_a_released_calibration_finds_its_method_and_gives_its_old_numbers(name, method):
     events, path = pu.read(DATA / "v1/detector.root"), RELEASED / f"{name}.json.gz"
     assert pu.PileupProcessor({"mine": method}, calibration=path).radii == (0.4,)
@@ -112,7 +113,7 @@ def test_a_released_calibration_finds_its_method_and_gives_its_old_numbers(name,
 
 
 def test_a_released_friend_keeps_its_columns_and_their_values_in_a_new_one(tmp_path):
-    methods = {"gnn": pu.GNN(), "puppi": lambda events: pu.Puppi()(events)}  # as the changelog says, for the old MET
+    methods = {"gnn": FORMER["gnn"], "puppi": lambda events: FORMER["puppi"](events)}  # wrapped, for the old MET
     pu.write_weights(DATA / "v1/detector.root", tmp_path, methods, progress=False)
     with uproot.open(RELEASED / "detector.weights.root") as old, uproot.open(tmp_path / "detector.weights.root") as new:
         for name, values in old["Events"].arrays(how=dict).items():
@@ -127,8 +128,18 @@ def test_weights_straight_from_a_method_refuse_another_methods_calibration(event
             pu.jets(events, weights, 0.4, calibration=of_gnn)
     with pytest.raises(pu.UserError, match=r"not Puppi\(cone=0\.3\)"):
         pu.met(events[2:], pu.Puppi(0.3)(events)[2:], calibration=of_puppi)
-    assert len(pu.met(events, pu.Puppi.cms_no_lepton()(events), calibration=of_puppi)) == 8
+    assert len(pu.met(events, FORMER["puppi"].met_tune(events)(events), calibration=of_puppi)) == 8
     assert len(pu.jets(events, pu.CHS()(events) * 0.5, 0.4, calibration=of_gnn)) == 8  # the user's own, and not CHS's
+
+
+def test_a_former_defaults_calibration_names_the_method_that_it_goes_with(events):
+    of_gnn, of_puppi = RELEASED / "gnn.json.gz", RELEASED / "puppi.json.gz"
+    for v18 in (pu.Puppi(), pu.Puppi.cms_no_lepton(), pu.Puppi(keep_photons=False)):
+        with pytest.raises(pu.UserError, match=r"goes with Puppi\.cms_v15\(\), or --method puppiV15"):
+            pu.jets(events, v18, 0.4, calibration=of_puppi)
+    assert len(pu.jets(events, named_methods(["puppiV15"])["puppiV15"], 0.4, calibration=of_puppi)) == 8
+    with pytest.raises(pu.UserError, match=r'goes with GNN\("default_0_2"\)'):
+        pu.jets(events, pu.GNN("paper"), 0.4, calibration=of_gnn)
 
 
 def test_a_calibration_knows_its_function_the_weights_it_hands_on_and_its_tracker(tmp_path):
@@ -155,7 +166,9 @@ def test_two_lambdas_differ_and_a_new_setting_orphans_no_file(monkeypatch):
     )
     monkeypatch.setitem(names.CLASSES, "Puppi", later)
     stored = Calibration.load(RELEASED / "puppi.json.gz")
-    assert [stored.is_for(method) for method in (later(new=0), later(), later(0.3, new=0))] == [True, False, False]
+    v15 = later.cms_v15()
+    methods = (replace(v15, new=0), v15, replace(v15, cone=0.3, new=0))
+    assert [stored.is_for(method) for method in methods] == [True, False, False]
 
 
 def test_a_released_repr_of_any_method_is_read_as_its_identity():

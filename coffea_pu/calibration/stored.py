@@ -17,7 +17,7 @@ from coffea_pu.calibration import tables
 from coffea_pu.errors import UserError
 from coffea_pu.methods import identity
 from coffea_pu.methods.calling import Method
-from coffea_pu.methods.names import CLASSES
+from coffea_pu.methods.names import CLASSES, former_defaults
 from coffea_pu.physics.jets import DEFAULT_RADIUS
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
@@ -179,8 +179,18 @@ class Calibration:
     def other_method(self, found: str) -> UserError:
         return UserError(
             f"{self.source} calibrates the method {self.about['method']} = {identity.shown(self.about['identity'])}, "
-            f"not {found}. Each method and model needs its own calibration."
+            f"not {found}. Each method and model needs its own calibration.{self._how_to_ask()}"
         )
+
+    def _how_to_ask(self) -> str:
+        """For the calibration of a method whose defaults have changed since."""
+        for name, method in former_defaults().items():
+            if self.is_for(method):
+                return f" This one goes with {name}."
+        stored = self.about["identity"]
+        if stored["type"] == "Puppi" and "photon_pt" not in stored:
+            return " This one is from before tune v18: give its settings to dataclasses.replace(Puppi.cms_v15(), ...)."
+        return ""
 
     def require_acceptance(self, events: Events) -> None:
         """What the calibration was told must hold for the events. So must a tracker's end that they were told."""

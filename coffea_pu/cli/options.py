@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-METHODS = ("gnn", "puppi", "stored", "chs", "softkiller", "subtraction")
+METHODS = ("gnn", "puppi", "puppiV15", "stored", "chs", "softkiller", "subtraction")
 
 
 def together(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:

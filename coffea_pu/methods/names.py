@@ -19,12 +19,15 @@ from coffea_pu.methods.stored_puppi import StoredPuppi
 _BY_NAME: dict[str, Callable[..., Any]] = {
     "gnn": GNN,
     "puppi": Puppi,
+    "puppiV15": Puppi.cms_v15,
     "stored": StoredPuppi,
     "chs": CHS,
     "softkiller": SoftKiller,
     "subtraction": ConstituentSubtraction,
 }
-CLASSES: dict[str, Any] = {each.__name__: each for each in (*_BY_NAME.values(), Hybrid, Region, TrackRules)}
+CLASSES: dict[str, Any] = {
+    each.__name__: each for each in (*_BY_NAME.values(), Hybrid, Region, TrackRules) if isinstance(each, type)
+}
 """The methods and their parts, by the names in a stored identity."""
 
 
@@ -58,6 +61,14 @@ def name_of(method: Any) -> str:
     """The commands' name for a method of this class, or else its own."""
     known = {maker: name for name, maker in _BY_NAME.items()}
     return known.get(type(method)) or getattr(method, "__name__", type(method).__name__)
+
+
+def former_defaults() -> dict[str, Any]:
+    """The methods that `Puppi()` and `GNN()` once were, each by how it is asked for now."""
+    return {
+        "Puppi.cms_v15(), or --method puppiV15": Puppi.cms_v15(),
+        'GNN("default_0_2"), or --model default_0_2': GNN("default_0_2"),
+    }
 
 
 def model_files(method: Any) -> list[str | Path]:

@@ -1,7 +1,7 @@
 """PUPPI (arXiv:1407.6013), as CMS runs it, and other tunes."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -20,12 +20,13 @@ from coffea_pu.record.particles import PHOTON, Array, Particles, is_lepton
 
 _REFERENCE_ETA = 2.0
 _FULLY_PROTECTED_PT = 200.0
+_PHOTON_PT = 20.0
 _CMS_TRACKERS = (2.5, 3.0)  # CMS left PUPPI's regions as they were when its tracks came to reach further
 
 
-def is_protected_photon(flat: Particles) -> Array:
-    """`PtMaxPhotons` and `EtaMaxPhotons` of CMS's tune for MET."""
-    return (flat.pdg_id == PHOTON) & (flat.pt > 20) & (np.abs(flat.eta) < 2.5)
+def is_protected_photon(flat: Particles, min_pt: float = _PHOTON_PT) -> Array:
+    """CMS's `PtMaxPhotons` and `EtaMaxPhotons`."""
+    return (flat.pdg_id == PHOTON) & (flat.pt > min_pt) & (np.abs(flat.eta) < 2.5)
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class _Side(NamedTuple):
 
 @dataclass(frozen=True)
 class Puppi:
-    """PUPPI; with no arguments, CMS's tune v15 for jets.
+    """PUPPI; with no arguments, CMS's tune v18 for jets.
 
     Args:
         cone: The radius of α's sum.
@@ -81,10 +82,12 @@ class Puppi:
         central: The regions inside the tracker, which take α from the LV tracks. They end at 2.5 where the tracker
             ends by 3, as in CMS.
         forward: The regions beyond, which take α from all particles.
-        keep_photons: Give photons above 20 GeV in |η| < 2.5 weight 1.
+        keep_photons: Give photons above `photon_pt` in |η| < 2.5 weight 1. The variant for MET always does.
         protect_from: See `protect_hard`; in GeV.
         tracks: The rules for the tracks that are in no vertex's fit.
         follow_tracker: Let `central` end with the tracker also where that ends between 2.5 and 3.
+        photon_pt: See `keep_photons`; in GeV. `math.inf` switches the rule off, for jets and for MET.
+        central_eta: The |η| at which `central` ends at the latest, however far the tracker reaches.
 
     Example:
         >>> narrow = pu.Puppi(cone=0.2, central_cut_scale=1.4)
@@ -104,10 +107,12 @@ class Puppi:
     exponent: int = 2
     central: tuple[Region, ...] = (Region(math.inf, 0.1, 0.2, 0.015),)
     forward: tuple[Region, ...] = (Region(3.0, 0.5, 1.7, 0.08, 0.9, 1.2), Region(math.inf, 0.5, 2.0, 0.08, 0.75, 0.95))
-    keep_photons: bool = False
+    keep_photons: bool = field(default=True, metadata={"before": False})
     protect_from: float = 20.0
-    tracks: TrackRules = TrackRules()  # noqa: RUF009 (frozen)
+    tracks: TrackRules = field(default=TrackRules(), metadata={"before": TrackRules.v15()})
     follow_tracker: bool = False
+    photon_pt: float = _PHOTON_PT
+    central_eta: float = math.inf
 
     def __post_init__(self) -> None:
         if not 0.01 <= self.cone <= 2 or self.exponent not in (1, 2):
@@ -119,31 +124,47 @@ class Puppi:
 
     @classmethod
     def cms(cls) -> Self:
-        """CMS's tune for jets."""
+        """CMS's tune for jets, v18."""
         return cls()
 
     @classmethod
     def cms_no_lepton(cls) -> Self:
         """CMS's variant for MET (`puppiNoLep`)."""
-        return cls(keep_leptons=True, keep_photons=True)
+        return cls(keep_leptons=True)
+
+    @classmethod
+    def cms_v15(cls) -> Self:
+        """CMS's tune v15: photons are protected only for MET, and the loose tracks have older rules."""
+        return cls(keep_photons=False, tracks=TrackRules.v15())
 
     @classmethod
     def cms_v11(cls) -> Self:
         """CMS's tune for jets before v14, as in most Run 2 MiniAOD: every loose track goes by dz."""
-        return cls(protect_from=0.0, tracks=TrackRules(hard_pt=math.inf, dz_min_eta=0.0, split_vertices=0))
+        tracks = replace(TrackRules.v15(), hard_pt=math.inf, dz_min_eta=0.0, split_vertices=0)
+        return replace(cls.cms_v15(), protect_from=0.0, tracks=tracks)
+
+    @classmethod
+    def cms_phase2(cls) -> Self:
+        """CMSSW's tune for Phase II: `phase2_common` in `Puppi_cff.py`."""
+        return cls(
+            central=(Region(2.5, 0.1, 0.2, 0.015), Region(math.inf, 0.1, 0.2, 0.030)),
+            forward=(Region(math.inf, 0.5, 2.0, 0.08, median_scale=0.75),),
+            central_eta=3.5,
+            tracks=TrackRules(dz_min_eta=4.0, dz=0.1),
+        )
 
     @classmethod
     def phase2(cls) -> Self:
         """The settings of Delphes' CMS Phase II card."""
         central = (Region(1.5, 0.1, 0.2, 0.006), Region(math.inf, 0.5, 0.2, 0.013))
         forward = (Region(math.inf, 0.5, 0.5, 0.067),)
-        return cls(cone=0.2, min_weight=0.05, protect_hard=False, central=central, forward=forward)
+        return replace(cls.cms_v15(), cone=0.2, min_weight=0.05, protect_hard=False, central=central, forward=forward)
 
     @classmethod
     def paper(cls) -> Self:
         """Equation 2 of arXiv:2203.15823, with its authors' cuts: w ≥ 0.17 and w · pT ≥ 0.99 GeV."""
         central, forward = (Region(math.inf, 0.1, 0.99, 0.0),), (Region(math.inf, 0.5, 0.99, 0.0),)
-        return cls(exponent=1, min_weight=0.17, protect_hard=False, central=central, forward=forward)
+        return replace(cls.cms_v15(), exponent=1, min_weight=0.17, protect_hard=False, central=central, forward=forward)
 
     def met_tune(self, events: Events) -> Self:
         """The method that gives its MET: these settings, with CMS's changes for MET."""
@@ -169,14 +190,14 @@ class Puppi:
         if self.keep_leptons:
             weights[leptons & (flat.pt > 0)] = 1
         if self.keep_photons and self.cuts:
-            weights[is_protected_photon(flat)] = 1
+            weights[is_protected_photon(flat, self.photon_pt)] = 1
         return flat.jagged(weights)
 
     def _sides(self, events: Events, label: Array, leptons: Array) -> list[_Side]:
         flat, live, abs_eta = events.flat, events.flat.pt > 0, np.abs(events.flat.eta)
         as_in_cms = (events.tracker_eta <= _CMS_TRACKERS[1]) & (not self.follow_tracker)
         edge = np.where(as_in_cms, np.minimum(events.tracker_eta, _CMS_TRACKERS[0]), events.tracker_eta)
-        inside = abs_eta < flat.spread(edge.astype(np.float32))
+        inside = abs_eta < flat.spread(np.minimum(edge, self.central_eta).astype(np.float32))
         unlabelled, tracks = live & (label == UNLABELLED), (label != UNLABELLED) & (abs_eta < _REFERENCE_ETA)
         sides = []
         for regions, scale, here, sources in (

@@ -1,7 +1,8 @@
 """How PUPPI sorts the tracks: the rules of CMSSW's `PuppiProducer`."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
@@ -13,16 +14,24 @@ from coffea_pu.record.particles import Array
 
 @dataclass(frozen=True)
 class TrackRules:
-    """The defaults are those of CMS's tune v15. Loose tracks that no rule takes are weighed as neutrals."""
+    """The defaults are those of CMS's tune v18. Loose tracks that no rule takes are weighed as neutrals."""
 
     hard_pt: float = 20.0
     """`PtMaxCharged`: a loose track above it counts as LV."""
     dz_min_eta: float = 2.4
-    """`EtaMinUseDeltaZ`: from here on, a loose track is LV or PU by `dz`."""
+    """`EtaMinUseDeltaZ`: from here on, a loose track within `dz` of the LV counts as LV."""
     dz: float = 0.3
     split_vertices: int = 2
     """`NumOfPUVtxsForCharged`: tracks of this many next vertices are LV within `split_dz` of it."""
     split_dz: float = 0.2
+    associated_pt: float = field(default=4.0, metadata={"before": math.inf})
+    """`PtMinForFromPV2Recovery`: a loose track above it with `fromPV` 2 counts as LV."""
+    dz_for_pileup: bool = field(default=False, metadata={"before": True})
+    """`UseDeltaZCutForPileup`: from `dz_min_eta` on, a loose track beyond `dz` counts as PU."""
+
+    @classmethod
+    def v15(cls) -> Self:
+        return cls(associated_pt=math.inf, dz_for_pileup=True)
 
     def labels(self, events: Events) -> Array:
         flat, known = events.flat, events.flat.further
@@ -35,8 +44,11 @@ class TrackRules:
             return label
         dz = np.abs(known["dz"][loose]) if "dz" in known else np.full(len(loose), math.nan)
         by_dz = np.abs(flat.eta[loose]) >= self.dz_min_eta
-        cases = [flat.pt[loose] > self.hard_pt, by_dz & (dz < self.dz), by_dz & (dz >= self.dz)]
-        label[loose] = np.select(cases, [LV, LV, PU], UNLABELLED)
+        leading = (flat.pt[loose] > self.hard_pt) | (by_dz & (dz < self.dz))
+        if "fromPV" in known:
+            leading |= (known["fromPV"][loose] == 2) & (flat.pt[loose] > self.associated_pt)
+        pileup = by_dz & (dz >= self.dz) & self.dz_for_pileup
+        label[loose] = np.select([leading, pileup], [LV, PU], UNLABELLED)
         if "vertex" in known and "dz" in known:
             split = (known["vertex"] <= self.split_vertices) & (np.abs(known["dz"]) < self.split_dz)
             label[split & (events.label == PU)] = LV

@@ -28,12 +28,16 @@ def _isolated(flat: Particles, tracks: Array) -> Array:
 
 
 def isolated(events: Events) -> Array:
-    """The indices of the leading vertex's isolated leptons. A hard one is often loose, so PUPPI's rules sort them."""
+    """The indices of the leading vertex's isolated leptons.
+
+    A hard one is often loose, so PUPPI's rules sort them. They are those of tune v15, since v18 takes every lepton
+    above 4 GeV, whatever its vertex.
+    """
 
     def find() -> Array:
         if not (is_lepton(events.flat.pdg_id[events.flat.pt > LEPTON_PT])).any():
             return np.empty(0, np.intp)
-        return _isolated(events.flat, TrackRules().labels(events) == LV)
+        return _isolated(events.flat, TrackRules.v15().labels(events) == LV)
 
     return events.memo("isolated leptons", find)
 

@@ -101,7 +101,8 @@ def test_only_tracks_in_a_fit_are_labelled_and_chs_and_puppi_apply_cmssws_rules_
     assert events.label.tolist() == [PU, LV, *[UNLABELLED] * 5, PU, LV]
     assert np.isnan(flat(events.particles.dz)).nonzero()[0].tolist() == [6]
     assert flat(pu.CHS()(events)).tolist() == [0, 1, 1, 1, 1, 1, 1, 0, 1]
-    assert pu.Puppi().tracks.labels(events).tolist() == [PU, LV, LV, LV, PU, UNLABELLED, UNLABELLED, PU, LV]
+    assert pu.Puppi().tracks.labels(events).tolist() == [PU, LV, LV, LV, *[UNLABELLED] * 3, PU, LV]
+    assert pu.Puppi.cms_v15().tracks.labels(events).tolist() == [PU, LV, LV, LV, PU, UNLABELLED, UNLABELLED, PU, LV]
     assert pu.Puppi.cms_v11().tracks.labels(events).tolist() == [PU, LV, PU, LV, PU, LV, UNLABELLED, PU, LV]
 
 

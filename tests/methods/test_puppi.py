@@ -45,6 +45,7 @@ def recipe(event, cone=0.4, exponent=2):
         weight = chi2.cdf(distance * np.abs(distance) / ((rms - shift) * rms_scale) ** 2, 1) * (alpha != 0)
         weight = np.maximum(weight * (weight * pt >= cut), np.minimum(1, (pt - 20) / 180))
         weights = np.where((np.abs(eta) >= low) & (np.abs(eta) < high), weight * (weight >= 0.01), weights)
+    weights[(np.asarray(p.pdgId) == 22) & (pt > 20) & (np.abs(eta) < 2.5)] = 1
     return np.where(label == UNLABELLED, weights, label == LV)
 
 
@@ -61,9 +62,9 @@ def test_weights_follow_the_recipe_inside_and_beyond_the_tracker(settings):
 @pytest.mark.parametrize(
     ("name", "puppi", "neutrals", "non_zero"),
     [
-        ("pfnano", pu.Puppi(), 0.99, 0.99),
+        ("pfnano", pu.Puppi.cms_v15(), 0.99, 0.99),
         ("pfnano", pu.Puppi.cms_v11(), 0.999, 0.999),
-        ("pfnano_frompv", pu.Puppi(), 0.99, 0.96),
+        ("pfnano_frompv", pu.Puppi.cms_v15(), 0.99, 0.96),
         ("miniaod_ul_mc_1", pu.Puppi.cms_v11(), 0.999, 0.99),
         ("miniaod_ul_mc_2", pu.Puppi.cms_v11(), 0.999, 0.99),
         ("miniaod_2015_singlemuon", TUNE_2015, 0.99, 0.97),
@@ -93,7 +94,11 @@ def test_the_tune_for_met_matches_the_stored_one(real, name):
 
 def test_the_tune_for_met_keeps_photons_and_leptons_and_the_processor_uses_it():
     events = by_hand([(60, 0, 0, UNLABELLED, 22), (60, 2.6, 2, UNLABELLED, 22), (5, 1, 3, PU, 13), (1, 1, 1, PU)])
-    np.testing.assert_allclose(flat(pu.Puppi()(events)), [2 / 9, 2 / 9, 0, 0], atol=1e-6)
+    np.testing.assert_allclose(flat(pu.Puppi()(events)), [1, 2 / 9, 0, 0], atol=1e-6)
+    for puppi in (pu.Puppi.cms_v15(), pu.Puppi(photon_pt=np.inf)):
+        np.testing.assert_allclose(flat(puppi(events)), [2 / 9, 2 / 9, 0, 0], atol=1e-6)
+    assert flat(pu.Puppi.cms_v15().met_tune(events)(events))[0] == 1
+    assert flat(pu.Puppi(photon_pt=np.inf).met_tune(events)(events))[0] == pytest.approx(2 / 9)
     np.testing.assert_allclose(flat(pu.Puppi.cms_no_lepton()(events)), [1, 2 / 9, 1, 0], atol=1e-6)
     stored = ak.with_field(ak.with_field(events.particles, 0.1, "puppiWeight"), 0.5, "puppiWeightNoLep")
     events = rebuilt(events, stored)
@@ -110,6 +115,24 @@ def test_the_tune_for_met_weighs_the_others_as_if_there_were_no_leptons():
     expected = flat(pu.Puppi()(rebuilt(events, events.particles[~leptons])))
     assert not np.allclose(flat(pu.Puppi()(events)[~leptons]), expected, atol=0.01)
     np.testing.assert_allclose(flat(pu.Puppi(keep_leptons=True)(events)[~leptons]), expected, atol=1e-6)
+
+
+def test_v18_recovers_loose_tracks_of_the_leading_vertex_and_drops_none_by_dz():
+    fields = {"pt": [5.0, 3, 5, 5, 1], "eta": [0, 0, 0, 2.45, 2.45], "fromPV": [2, 2, 1, 2, 1], "dz": [1.0] * 5}
+    particles = ak.zip({name: [values] for name, values in fields.items()} | {"phi": 0.0, "charge": 1})
+    events = pu.from_arrays(ak.with_field(particles, UNLABELLED, "label"))
+    assert pu.Puppi().tracks.labels(events).tolist() == [LV, UNLABELLED, UNLABELLED, LV, UNLABELLED]
+    for older in (pu.Puppi.cms_v15(), pu.Puppi.phase2(), pu.Puppi.paper()):
+        assert older.tracks.labels(events).tolist() == [UNLABELLED] * 3 + [PU] * 2
+        assert not older.keep_photons
+
+
+def test_cmssws_phase_2_tune_has_the_forward_cut_from_3_5_on_though_the_tracker_goes_further():
+    neutrals = [(1.0, eta, 0, UNLABELLED) for eta in (2.4, 2.6, 3.6)] + [
+        (2.0, eta, 2, UNLABELLED) for eta in (3.4, 3.6)
+    ]
+    events = by_hand([*neutrals, (1, 0, 1, LV)], tracker_eta=4, n_vertices=40)  # without pileup tracks only cuts act
+    assert flat(pu.Puppi.cms_phase2()(events)).tolist() == [1, 0, 0, 1, 0, 1]
 
 
 def test_a_file_without_stored_weights_says_so(events):
