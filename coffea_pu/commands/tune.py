@@ -2,7 +2,8 @@
 
 import math
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,7 +23,7 @@ from coffea_pu.physics.jets import DEFAULT_RADIUS
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring import tuning
-from coffea_pu.scoring.tuning import BETAS, Once, Tuning, puppi_candidates
+from coffea_pu.scoring.tuning import BETAS, Once, Tuning
 
 
 def _fill(
@@ -31,9 +32,9 @@ def _fill(
     return {"candidates": tuning.fill(candidates, radii, events, source) if len(events) else {}}
 
 
-def scan(
+@contextmanager
+def _scorer(
     files: Files,
-    candidates: Mapping[str, Method],
     *,
     radius: float | None = DEFAULT_RADIUS,
     selection: Cuts = None,
@@ -45,22 +46,32 @@ def scan(
     chunksize: int | None = None,
     skip_bad_files: bool = False,
     progress: bool = True,
-) -> Tuning:
-    """Score every candidate on the files. With `radius=None` only MET is scored, which is several times faster."""
+) -> Iterator[Callable[[Mapping[str, Method]], Tuning]]:
+    """A function that scores candidates on the files. All its calls share the workers."""
     execution = Execution(executor, workers, chunksize, skip_bad_files, progress)
-    fill = partial(_fill, candidates, [] if radius is None else [radius])
-    processor = FunctionProcessor(fill, all_cuts(selection, golden_json), None, tracker_eta, max_eta)
+    cuts = all_cuts(selection, golden_json)
     inputs = [replace(item, dataset=DEFAULT_DATASET) for item in resolve(files)]  # all are scored together
-    with tempfile.TemporaryDirectory() as scratch, execution.started() as loop:
-        total, account = add_up(loop, inputs, processor, Folder.of(scratch, "tuning", {}, resumable=False))
-    found = Tuning.of(
-        candidates, {name: total["candidates"][name] for name in candidates if name in total["candidates"]}
-    )
-    return replace(found, account=counted(total) | account)
+
+    def score(candidates: Mapping[str, Method]) -> Tuning:
+        fill = partial(_fill, candidates, [] if radius is None else [radius])
+        processor = FunctionProcessor(fill, cuts, None, tracker_eta, max_eta)
+        with tempfile.TemporaryDirectory() as scratch:
+            total, account = add_up(loop, inputs, processor, Folder.of(scratch, "tuning", {}, resumable=False))
+        histograms = {name: total["candidates"][name] for name in candidates if name in total["candidates"]}
+        return replace(Tuning.of(candidates, histograms), account=counted(total) | account)
+
+    with execution.started() as loop:
+        yield score
+
+
+def scan(files: Files, candidates: Mapping[str, Method], **options: Any) -> Tuning:
+    """Score every candidate on the files. With `radius=None` only MET is scored, which is several times faster."""
+    with _scorer(files, **options) as score:
+        return score(candidates)
 
 
 def tune_puppi(files: Files, **options: Any) -> Tuning:
-    """PUPPI's best cone and cuts for each observable on its own.
+    """PUPPI's best cone, cuts and photon rule for each observable on its own.
 
     Args:
         files: Files with truth, named as for `run`.
@@ -70,7 +81,8 @@ def tune_puppi(files: Files, **options: Any) -> Tuning:
         >>> isinstance(pu.tune_puppi("znunu.root", radius=None, progress=False).best["met"], pu.Puppi)
         True
     """
-    return _scorable(scan(files, puppi_candidates(), **options))
+    with _scorer(files, **options) as score:
+        return _scorable(tuning.scan_puppi(score))
 
 
 def _scorable(found: Tuning) -> Tuning:

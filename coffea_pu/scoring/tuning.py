@@ -1,6 +1,7 @@
 """The scan that defines best-tuned PUPPI, and how any candidates are scored on events with truth."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
@@ -19,6 +20,7 @@ from coffea_pu.scoring.tables import Field, by_row, text_table
 CONES = (0.14, 0.2, 0.3, 0.4)
 CENTRAL_CUT_SCALES = (0.5, 1.0, 1.4, 2.0, 3.0)
 FORWARD_CUT_SCALES = (1.0, 2.0, 3.0, 5.0)
+FINALISTS = 5
 BETAS = (0.0, 0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 OBSERVABLES = {"met": "MET", "jet_pt": "Jet pT", "jet_mass": "Jet mass"}
 
@@ -44,16 +46,14 @@ class Tuning:
     @property
     def best_names(self) -> dict[str, str]:
         """For each of `met`, `jet_pt` and `jet_mass` that the events can score, the candidate of best resolution."""
-        best = {}
-        for name in OBSERVABLES:
-            found = {
-                candidate: row[f"{name}_resolution"]
-                for candidate, row in self.scores.items()
-                if f"{name}_resolution" in row
-            }
-            if found:
-                best[name] = min(found, key=found.__getitem__)
-        return best
+        return {observable: names[0] for observable in OBSERVABLES if (names := self.ranked(observable))}
+
+    def ranked(self, observable: str) -> list[str]:
+        """The candidates that have a resolution in this observable, the best first."""
+        key = f"{observable}_resolution"
+        return sorted(
+            (name for name, row in self.scores.items() if key in row), key=lambda name: self.scores[name][key]
+        )
 
     @property
     def best(self) -> dict[str, Any]:
@@ -117,9 +117,35 @@ def fill(candidates: Mapping[str, Method], radii: list[float], events: Events, s
 
 
 def puppi_candidates() -> dict[str, Puppi]:
-    """The scan that defines best-tuned PUPPI, the CMS tune first."""
-    candidates = {"CMS tune": Puppi()}
-    for cone, central, forward in product(CONES, CENTRAL_CUT_SCALES, FORWARD_CUT_SCALES):
-        if (puppi := Puppi(cone, central, forward)) != Puppi():
-            candidates[f"Puppi(cone={cone:g}, central_cut_scale={central:g}, forward_cut_scale={forward:g})"] = puppi
-    return candidates
+    """The first round of `scan_puppi`: the CMS tune, and then every cone and cut without the photon rule."""
+    grid = product(CONES, CENTRAL_CUT_SCALES, FORWARD_CUT_SCALES)
+    return _named([Puppi(), *(Puppi(*settings, photon_pt=math.inf) for settings in grid)])
+
+
+def scan_puppi(score: Callable[[Mapping[str, Puppi]], Tuning]) -> Tuning:
+    """The scan that defines best-tuned PUPPI. `score` scores the candidates that it is given, on the same events.
+
+    The photon rule is tried only on each observable's best few. It comes second because, where lone photons are often
+    fakes, they would blur the ranking of the cones and cuts.
+    """
+    first = score(puppi_candidates())
+    best = (first.candidates[name] for observable in OBSERVABLES for name in first.ranked(observable)[:FINALISTS])
+    with_rule = _named(replace(puppi, photon_pt=Puppi().photon_pt) for puppi in best)
+    finalists = {name: puppi for name, puppi in with_rule.items() if name not in first.candidates}
+    if not finalists:
+        return first
+    second = score(finalists)
+    return Tuning(
+        {**first.candidates, **second.candidates},
+        {**first.scores, **second.scores},
+        {**first.histograms, **second.histograms},
+        first.account,
+    )
+
+
+def _named(puppis: Iterable[Puppi]) -> dict[str, Puppi]:
+    def name(puppi: Puppi) -> str:
+        scanned = ["cone", "central_cut_scale", "forward_cut_scale"] + ["photon_pt"] * math.isinf(puppi.photon_pt)
+        return f"Puppi({', '.join(f'{setting}={getattr(puppi, setting):g}' for setting in scanned)})"
+
+    return {"CMS tune" if puppi == Puppi() else name(puppi): puppi for puppi in puppis}

@@ -69,7 +69,10 @@ def test_finished_weights_are_not_computed_again_and_a_replaced_input_is(sample,
 def test_the_tuned_puppi_scores_as_the_scan_says_and_beats_the_cms_tune(tmp_path):
     path = write_events(tmp_path / "z.root", "znunu", 150, 80)
     tuning = pu.tune_puppi(path, progress=False)
-    assert len(tuning.scores) == 80
+    with_rule = [name for name, puppi in tuning.candidates.items() if puppi.photon_pt == 20]
+    assert len(tuning.scores) - len(with_rule) == 80
+    assert with_rule[0] == "CMS tune"
+    assert all(best.replace(", photon_pt=inf", "") in with_rule for best in tuning.best_names.values())
     scores = pu.Results(pu.PileupProcessor(tuning.best | {"cms": pu.Puppi()}).fill(pu.read(path))).scores()
     for name, best in tuning.best_names.items():
         key = f"{name}_resolution"
