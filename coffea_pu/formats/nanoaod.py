@@ -11,11 +11,11 @@ from coffea_pu.formats import cms
 from coffea_pu.formats.protocol import Format
 from coffea_pu.io.branches import Columns
 from coffea_pu.io.files import reading
-from coffea_pu.nn.legacy.labels import with_version_1_labels
 from coffea_pu.record.events import NUMBERS, VERTEX_EFFICIENCY, Events
 from coffea_pu.record.labels import UNLABELLED
 from coffea_pu.record.on_demand import OnDemand
 from coffea_pu.record.particles import FIELDS, Array, Particles, is_lepton
+from coffea_pu.record.version_1_labels import with_version_1_labels
 
 SAMPLE_VERSION = 1
 STORED_MET = ("RawPuppiMET", "DeepMETResolutionTune", "DeepMETResponseTune")

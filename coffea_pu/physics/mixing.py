@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coffea_pu.nn.legacy.labels import version_1_labels_as_pileup
 from coffea_pu.record.events import Events
 from coffea_pu.record.labels import LV, PU, UNLABELLED
 from coffea_pu.record.particles import Array, Particles, wrap_phi
+from coffea_pu.record.version_1_labels import version_1_labels_as_pileup
 
 OF_TRACKING = {"dz", "fromPV", "vertex"}
 """The columns that both sides must have, or neither."""

@@ -15,9 +15,9 @@ from coffea_pu.formats.miniaod.schema import BRANCHES, CANDIDATES, GENERATED, OB
 from coffea_pu.formats.miniaod.tables import GENERATOR, VERTICES, generator_weight, good_vertices
 from coffea_pu.formats.protocol import Format
 from coffea_pu.io.branches import Columns, flatten
-from coffea_pu.nn.legacy.labels import with_version_1_labels
 from coffea_pu.record.events import NUMBERS, Events
 from coffea_pu.record.particles import Array, Particles, is_lepton
+from coffea_pu.record.version_1_labels import with_version_1_labels
 
 _ETA_STEP, _PHI_STEP = np.float32(6 / 32767), np.float32(3.2 / 32767)
 _B_TRACK, _TIGHT = 4, 7  # pvAssocQuality

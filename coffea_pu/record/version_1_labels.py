@@ -1,17 +1,13 @@
 """The column `labelV1`: the track labels that models of format 1 were released with.
 
-The readers import this module, so it must not import torch. It shares no rule with today's labels, which may change.
+It shares no rule with today's labels, which may change.
 """
-
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from coffea_pu.record.columns import VERSION_1_LABEL
 from coffea_pu.record.labels import LV, PU, UNLABELLED
-
-if TYPE_CHECKING:
-    from coffea_pu.record.particles import Array, Particles
+from coffea_pu.record.particles import Array, Particles
 
 _DZ_ALONE = 0.1  # cm, where nothing but dz tells a track's vertex
 _LOOSE_DZ = 0.3  # cm; this and the next two are PuppiProducer's
@@ -19,7 +15,7 @@ _LOOSE_MAX_PT = 20.0
 _LOOSE_MIN_ETA = 2.4
 
 
-def with_version_1_labels(particles: "Particles") -> "Particles":
+def with_version_1_labels(particles: Particles) -> Particles:
     """CMS's candidates with `labelV1`, from the first that they have of `fromPV`, `puppiWeight` and `dz`."""
     known = particles.further
     if "fromPV" in known:
@@ -34,7 +30,7 @@ def with_version_1_labels(particles: "Particles") -> "Particles":
     return particles.with_columns(**{VERSION_1_LABEL: label})
 
 
-def version_1_labels_as_pileup(particles: "Particles") -> "Particles":
+def version_1_labels_as_pileup(particles: Particles) -> Particles:
     """Bring `labelV1` up to date, in particles whose other columns have been turned into those of pileup."""
     if VERSION_1_LABEL not in particles.further:
         return particles
@@ -44,7 +40,7 @@ def version_1_labels_as_pileup(particles: "Particles") -> "Particles":
     return particles.with_columns(**{VERSION_1_LABEL: np.where(label == LV, np.int8(PU), label)})
 
 
-def _by_from_pv(particles: "Particles") -> "Array":
+def _by_from_pv(particles: Particles) -> Array:
     """With the loose tracks resolved as CMSSW's PuppiProducer does."""
     from_pv = particles.further["fromPV"]
     label = np.where(from_pv == 0, np.int8(PU), np.int8(LV))
@@ -54,5 +50,5 @@ def _by_from_pv(particles: "Particles") -> "Array":
     return label
 
 
-def _by_dz(dz: "Array", limit: float) -> "Array":
+def _by_dz(dz: Array, limit: float) -> Array:
     return np.select([np.isnan(dz), np.abs(dz) < limit], [UNLABELLED, LV], PU)
