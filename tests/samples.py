@@ -92,6 +92,12 @@ def by_hand(*events, **options):
     return pu.from_arrays(ak.unflatten(ak.zip(fields), [len(event) for event in events]), **options)
 
 
+def tracks_at(**columns):
+    """One event of like tracks, with these columns."""
+    arrays = {name: [np.array(values, "f4" if name == "dz" else None)] for name, values in columns.items()}
+    return pu.from_arrays(ak.zip({"pt": 1.0, "eta": 0.0, "phi": 0.0, "charge": 1} | arrays))
+
+
 def rebuilt(events, particles):
     """`events` with other particles."""
     return pu.from_arrays(

@@ -6,9 +6,6 @@ from coffea_pu.io.branches import Columns
 from coffea_pu.record.labels import LV, PU, UNLABELLED
 from coffea_pu.record.particles import Array, Particles, is_lepton
 
-USED_IN_FIT = 6
-"""The least `pvAssocQuality` of a track that is in a vertex's fit."""
-
 
 def charge(pdg_id: Array) -> Array:
     """Particle flow knows only pions, electrons and muons as charged."""

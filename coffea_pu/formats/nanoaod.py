@@ -12,7 +12,7 @@ from coffea_pu.formats.protocol import Format
 from coffea_pu.io.branches import Columns
 from coffea_pu.io.files import reading
 from coffea_pu.record.events import NUMBERS, VERTEX_EFFICIENCY, Events
-from coffea_pu.record.labels import UNLABELLED
+from coffea_pu.record.labels import UNLABELLED, USED_IN_FIT
 from coffea_pu.record.on_demand import OnDemand
 from coffea_pu.record.particles import FIELDS, Array, Particles, is_lepton
 from coffea_pu.record.version_1_labels import with_version_1_labels
@@ -123,7 +123,7 @@ def _linked(columns: Columns, particles: Particles, links: list[str]) -> Array:
 def _track_labels(columns: Columns, particles: Particles) -> tuple[Array, str]:
     """The best labels that the file offers. `pvAssocQuality` says that a track is in a fit, but not in whose."""
     known = particles.further
-    in_fit = known["pvAssocQuality"] >= cms.USED_IN_FIT if "pvAssocQuality" in known else None
+    in_fit = known["pvAssocQuality"] >= USED_IN_FIT if "pvAssocQuality" in known else None
     if "fromPV" in known:
         from_pv = known["fromPV"]
         firm, leading = (from_pv == 0) | (from_pv == 3), from_pv == 3

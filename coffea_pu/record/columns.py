@@ -13,6 +13,9 @@ from coffea_pu.record.labels import UNLABELLED
 CORE = ("pt", "eta", "phi", "mass", "charge", "pdgId", "label")
 """The fields that every particle has."""
 
+STORED_WEIGHTS = ("puppiWeight", "puppiWeightNoLep")
+"""The experiment's own. They hold only for the event as it was recorded."""
+
 VERSION_1_LABEL = "labelV1"
 """The labels that a version 1 network is given, on the inputs where they differ from the record's."""
 

@@ -30,14 +30,16 @@ def with_version_1_labels(particles: Particles) -> Particles:
     return particles.with_columns(**{VERSION_1_LABEL: label})
 
 
-def version_1_labels_as_pileup(particles: Particles) -> Particles:
-    """Bring `labelV1` up to date, in particles whose other columns have been turned into those of pileup."""
+def with_version_1_labels_updated(particles: Particles, tracks: Array, leading: Array) -> Particles:
+    """Bring `labelV1` up to date for these tracks, whose other columns have changed with their vertex."""
     if VERSION_1_LABEL not in particles.further:
         return particles
+    before = particles.further[VERSION_1_LABEL]
     if "fromPV" in particles.further:
-        return with_version_1_labels(particles)
-    label = particles.further[VERSION_1_LABEL]
-    return particles.with_columns(**{VERSION_1_LABEL: np.where(label == LV, np.int8(PU), label)})
+        after = _by_from_pv(particles)
+    else:
+        after = np.select([leading, before == UNLABELLED], [LV, UNLABELLED], PU)
+    return particles.with_columns(**{VERSION_1_LABEL: np.where(tracks, after, before).astype(before.dtype)})
 
 
 def _by_from_pv(particles: Particles) -> Array:

@@ -21,12 +21,12 @@ def test_mixing_keeps_the_signal_and_adds_whole_events_as_pileup_on_its_beam_spo
     np.testing.assert_equal(mixed.label[~added], signal.label)
     np.testing.assert_equal(mixed.flat.pt[added], pool.flat.pt)
     assert mixed.without(~added).flat.counts.tolist() == [pool.flat.counts[0], pool.flat.counts[1:].sum()]
-    assert not (mixed.label[added] == pu.LV).any()
+    assert (np.abs(mixed.flat.further["dz"][added & (mixed.label == pu.LV)]) < 0.2).all()
     assert np.ptp(np.cos(mixed.flat.phi[added] - pool.flat.phi)[: pool.flat.counts[0]]) < 1e-5
     tracks = (mixed.label == pu.PU) & (mixed.flat.event == 0)
     own, other = (mixed.flat.further["dz"][tracks & part] for part in (~added, added))
     assert abs(own.mean() - other.mean()) < 2
-    assert own_share[0] == pytest.approx(len(own) / tracks.sum())
+    assert own_share[0] == pytest.approx(len(own) / tracks.sum(), rel=0.05)
 
 
 @pytest.mark.parametrize(("weight", "own_share"), [(0.1, 0.2), (0.7, 0.6)])

@@ -16,11 +16,11 @@ from coffea_pu.formats.miniaod.tables import GENERATOR, VERTICES, generator_weig
 from coffea_pu.formats.protocol import Format
 from coffea_pu.io.branches import Columns, flatten
 from coffea_pu.record.events import NUMBERS, Events
+from coffea_pu.record.labels import B_TRACK, TIGHT, USED_IN_FIT
 from coffea_pu.record.particles import Array, Particles, is_lepton
 from coffea_pu.record.version_1_labels import with_version_1_labels
 
 _ETA_STEP, _PHI_STEP = np.float32(6 / 32767), np.float32(3.2 / 32767)
-_B_TRACK, _TIGHT = 4, 7  # pvAssocQuality
 
 
 def _detect(columns: Columns) -> bool:
@@ -77,7 +77,7 @@ def _read(columns: Columns, truth: bool, **acceptance: Any) -> Events:
     particles = Particles.checked(fields | {"charge": cms.charge(fields["pdgId"])}, counts, columns.where)
     association, n_vertices = _association(columns, particles, member)
     particles = particles.with_columns(**association, **_stored_weights(member))
-    label = cms.labels(association["pvAssocQuality"] >= cms.USED_IN_FIT, association["vertex"] == 0)
+    label = cms.labels(association["pvAssocQuality"] >= USED_IN_FIT, association["vertex"] == 0)
     return Events.assemble(
         with_version_1_labels(particles),
         cms.without_pileup_leptons(particles, label),
@@ -107,11 +107,11 @@ def _association(
     quality, dz_to_own_vertex = member("qualityFlags_")[tracks] & 7, _half(member("packedDz_")[tracks]) / 100
     dz = dz_to_own_vertex + (z[first + key] - z[first])
     cases = {
-        3: (key == 0) & (quality == _TIGHT),
+        3: (key == 0) & (quality == TIGHT),
         2: (key == 0)
         | is_lepton(particles.pdg_id[tracks])
-        | ((quality == _B_TRACK) & (np.abs(dz_to_own_vertex) > np.abs(dz))),
-        1: (quality < cms.USED_IN_FIT) | (ndof[first + key] < 4),
+        | ((quality == B_TRACK) & (np.abs(dz_to_own_vertex) > np.abs(dz))),
+        1: (quality < USED_IN_FIT) | (ndof[first + key] < 4),
     }
     found = {"fromPV": np.select(list(cases.values()), list(cases), 0), "pvAssocQuality": quality, "vertex": key}
     association = {name: np.full(len(particles.pt), -1, np.int16) for name in found}
