@@ -126,7 +126,7 @@ class PileupProcessor(ChunkProcessor):
         truth = None if events.flat_truth is None else Truth(events, self.radii)
         puppi = events.flat_weights(Puppi()(events)) if self.per_particle else None
         methods, corrections = dict(self.methods), {}
-        if self.stored and StoredPuppi().column in events.flat.further:
+        if self.stored and StoredPuppi().holds_for(events):
             methods.setdefault("stored", StoredPuppi())
         for name, method in methods.items():
             reconstruction = Reconstruction.of_method(events, name, method, source)

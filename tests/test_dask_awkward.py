@@ -122,3 +122,15 @@ def test_attach_stays_lazy_and_follows_a_mask(sample, tmp_path, steps):
         found.append([events.gnnJet.nearest(events.Jet).pt, events.gnnMET.px, events.event])
     assert all(isinstance(each, dak.Array) for each in found[0])
     assert [each.tolist() for each in dask.compute(*found[0])] == [each.tolist() for each in found[1]]
+
+
+def test_another_vertex_leads_lazily_too(real):
+    def weights(mode):
+        events = NanoEventsFactory.from_root(
+            {str(real / "pfnano.root"): "Events"}, schemaclass=BaseSchema, mode=mode
+        ).events()
+        record = pu.from_nanoevents(events).with_vertex(ak.firsts(events.OtherPV_z) - events.PV_z)
+        return pu.Puppi()(record[events.PV_npvsGood > 15])
+
+    assert len(weights("eager")) > 0
+    assert ak.array_equal(weights("dask").compute(), weights("eager"))

@@ -127,7 +127,7 @@ def _store(result: Validation, folder: Folder) -> None:
 def _measure(methods: Mapping[str, Method], events: Events, dataset: str, weight: Array, source: str) -> dict[str, Any]:
     if not len(events):
         return {"parts": []}
-    if StoredPuppi().column in events.flat.further:
+    if StoredPuppi().holds_for(events):
         methods = {**methods, "stored": methods.get("stored", StoredPuppi())}
     found = balanced.find(events)
     rows = Imbalance.of(events, found, methods, source)

@@ -6,12 +6,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
+from numbers import Real
 from operator import attrgetter, itemgetter
 from typing import Any
 
 import awkward as ak
 
 from coffea_pu import private
+from coffea_pu.errors import UserError
 from coffea_pu.io.branches import OPEN_FILE
 from coffea_pu.io.files import find_tree, open_file
 from coffea_pu.record.events import NUMBERS, Events
@@ -96,6 +98,13 @@ class LazyEvents:
     def __getitem__(self, selection: Any) -> LazyEvents:
         return replace(self, nano=self.nano[selection])
 
+    def with_vertex(self, dz: Any) -> LazyEvents:
+        """As `Events.with_vertex`, for a lazy array of these events, or one number for all."""
+        if not (is_lazy(dz) or isinstance(dz, Real)):
+            raise UserError("On dask, with_vertex needs a lazy array made of the same events, or one number for all")
+        field = f"coffeaPuVertex{len(self.nano.fields)}"  # as a field, it follows any later selection
+        return LazyEvents(ak.with_field(self.nano, dz, field), partial(_read_with_vertex, self.read, field))
+
     def __getattr__(self, name: str) -> Any:
         if name not in _FIELDS:
             raise AttributeError(f"Events on dask have {', '.join(_FIELDS)}. For {name!r}, call compute() first.")
@@ -112,6 +121,10 @@ class LazyEvents:
         sample = call(*map(without_events, (self.nano, *lazy.values())))
         meta = ak.Array(sample.layout.to_typetracer(forget_length=True), behavior=sample.behavior)
         return dask_awkward.map_partitions(_Step(call, meta), self.nano, *lazy.values(), meta=meta, label="coffea-pu")
+
+
+def _read_with_vertex(read: Callable[[ak.Array], Events], field: str, nano: ak.Array) -> Events:
+    return read(nano).with_vertex(nano[field])
 
 
 def _call(read: Any, function: Any, given: dict[Any, Any], lazy: list[Any], nano: ak.Array, *parts: Any) -> ak.Array:

@@ -39,9 +39,10 @@ class TrackRules:
             return events.label
         label, loose = events.label.copy(), np.flatnonzero(events.unlabelled & (flat.charge != 0))
         if "puppiWeight" in known and "fromPV" not in known:
-            # Stock PFNano lacks dz for soft tracks, but holds the verdict of these rules.
-            label[loose] = cms.by_stored_weight(known["puppiWeight"][loose])
-            return label
+            # Stock PFNano lacks dz for soft tracks, but holds the verdict of these rules, unless another vertex leads.
+            stored = known["puppiWeight"][loose]
+            label[loose] = cms.by_stored_weight(stored)
+            loose = loose[np.isnan(stored)]
         dz = np.abs(known["dz"][loose]) if "dz" in known else np.full(len(loose), math.nan)
         by_dz = np.abs(flat.eta[loose]) >= self.dz_min_eta
         leading = (flat.pt[loose] > self.hard_pt) | (by_dz & (dz < self.dz))

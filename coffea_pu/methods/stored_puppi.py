@@ -35,15 +35,26 @@ class StoredPuppi:
     def column(self) -> str:
         return "puppiWeightNoLep" if self.for_met else "puppiWeight"
 
+    def holds_for(self, events: Events) -> bool:
+        """Whether these events have such weights, and are still led by the vertex that they were computed for."""
+        known = events.flat.further
+        return self.column in known and not np.isnan(np.asarray(known[self.column])[events.flat.pt > 0]).any()
+
     def met_tune(self, events: Events) -> Self:
         """The method that gives its MET."""
         return replace(self, **self.FOR_MET) if "puppiWeightNoLep" in events.flat.further else self
 
     @weighing
     def __call__(self, events: Events | ak.Array) -> ak.Array:
-        flat = as_events(events).flat
+        events = as_events(events)
+        flat = events.flat
         if len(flat.pt) and self.column not in flat.further:
             raise InputError(f"the particles have no stored PUPPI weights ({self.column}). Use Puppi() instead.")
+        if len(flat.pt) and not self.holds_for(events):
+            raise InputError(
+                f"some stored PUPPI weights ({self.column}) are NaN, as they are once with_vertex has chosen another "
+                "leading vertex. Use Puppi() instead."
+            )
         weights = np.asarray(flat.further.get(self.column, ()), np.float32)
         if self.for_met:
             weights = np.maximum(weights, is_protected_photon(flat))

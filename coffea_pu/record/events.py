@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coffea_pu.errors import InputError, UserError
-from coffea_pu.record import columns
+from coffea_pu.record import columns, leading_vertex
 from coffea_pu.record.labels import LV, PU, UNLABELLED
 from coffea_pu.record.on_demand import OnDemand
 from coffea_pu.record.particles import ETA_LIMIT, INVISIBLE, NEUTRAL_HADRON, Array, Particles
@@ -204,6 +204,22 @@ class Events:
             label=self.label[~dropped],
             load_hard_fraction=lambda: None if self.hard_fraction is None else self.hard_fraction[~dropped],
         )
+
+    def with_vertex(self, dz: ArrayLike) -> Events:
+        """The same events, each led by its vertex nearest to `dz`.
+
+        The labels, dz, `fromPV` and `vertex` follow. An event whose nearest vertex is the LV stays as it is. In any
+        other, the stored weights no longer hold, and become NaN. If there is such an event, the stored jets and MET go.
+
+        Args:
+            dz: In cm from the LV, one an event. None or NaN keeps the LV.
+
+        Example:
+            >>> tracks = {"pt": 5.0, "eta": 0.0, "phi": 0.0, "charge": 1, "label": [[1, 0, 0]], "dz": [[0.0, 2.0, 2.0]]}
+            >>> pu.from_arrays(ak.zip(tracks)).with_vertex([1.9]).label.tolist()
+            [0, 1, 1]
+        """
+        return leading_vertex.with_vertex(self, dz)
 
     @cached_property
     def particles(self) -> ak.Array:
