@@ -48,6 +48,13 @@ def find_z(events: Events, leptons: Array) -> Array:
     return pairs[muons & (np.abs(mass - Z_MASS) < Z_WINDOW)]
 
 
+def z_momentum(events: Events) -> Array:
+    """Each event's Z(μμ) as a row of (px, py), or zeros."""
+    muons = np.zeros(len(events.label), bool)
+    muons[find_z(events, isolated(events))] = True
+    return -missing(events.flat, muons)
+
+
 def find(events: Events) -> Balanced:
     """Select Z(μμ) and dijet events. No cut looks at the imbalance itself, which would favour PUPPI's mistakes."""
     known = {name: values for name, values in events.flat.further.items() if name != "puppiWeight"}

@@ -36,6 +36,7 @@ def test_data_is_shown_over_simulation_and_truth_changes_no_score(tmp_path):
     assert found.scores["data"]["puppi"]["z_recoil_response"] == pytest.approx(0.95, abs=0.1)
     # Keeping all of 30 collisions is far worse than PUPPI, on whichever events Pythia's version makes.
     assert found.scores["data"]["<b>$all"]["z_recoil_perpendicular_gain_over_puppi"] < -0.1
+    assert found.scores["data"]["<b>$all"]["z_recoil_error_gain_over_puppi"] < -0.1
     assert "dijet_asymmetry" not in found.scores["data"]["puppi"]
     page, summary = ((tmp_path / "out" / name).read_text("utf-8") for name in ("report.html", "summary.json"))
     assert "Open markers are “simulation”" in page
@@ -54,12 +55,22 @@ def test_embedding_moves_nothing_that_ignores_pileup_and_much_that_keeps_it(tmp_
     assert "set against itself" in repr(found)
 
 
+def test_embedded_z_bosons_are_scored_against_their_muons(tmp_path):
+    events = pu.read(pu.simulate(tmp_path / "z.root", "zmumu", 50, 20, pool_size=200, progress=False))
+    methods = {"chs": pu.CHS(), "tracks": lambda events: events.weights_from(0)}
+    found = pu.validate(events, tmp_path / "out", methods, pileup=make_events("pileup", 250, 10), progress=False)
+    chs, tracks = found.scores["simulation"].values()
+    assert tracks["embedded_z_recoil"] == pytest.approx(tracks["z_recoil_error"], rel=1e-3)
+    assert chs["embedded_z_recoil"] > chs["z_recoil_error"]
+    assert "embedded_z_recoil_gain_over_tracks" in chs
+
+
 def test_on_collisions_the_few_hard_z_give_no_recoil_and_the_stored_puppi_is_shown(real, tmp_path):
     found = pu.validate(real / "miniaod_2015_singlemuon.root", tmp_path, max_events=500, progress=False)
     of_cms = ["RawMET", "MET", "RawPuppiMET", "PuppiMET", "Jet, R = 0.4", "JetPuppi, R = 0.4"]
     assert list(found.scores["data"]) == ["gnn", "puppi", "stored", *of_cms]
     assert "z_recoil_response" not in found.scores["data"]["gnn"]
-    assert "Left out, for having under 20 events or jets: Z above 30 GeV" in (tmp_path / "report.html").read_text(
-        "utf-8"
-    )
+    assert "Left out, for having under 20 events or jets: All Z; Z above 30 GeV" in (
+        tmp_path / "report.html"
+    ).read_text("utf-8")
     assert found.scores["data"]["stored"]["dijet_asymmetry"] == pytest.approx(0.14, abs=0.07)

@@ -13,6 +13,7 @@ from coffea_pu.physics.met import missing, parallel_and_perpendicular
 from coffea_pu.record.events import STORED_RADIUS, Events
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring.paired import Resamples, ratio
+from coffea_pu.scoring.recoil import error_at_equal_response
 
 BARREL = 1.3
 """The |η| within which a jet can be the tag of a dijet."""
@@ -111,6 +112,8 @@ class Imbalance:
         of_z = self.recoil(method, events, self.z_pt > balanced.HARD_Z)
         twice = events[np.repeat(np.arange(len(self.z)), 2)]
         found = {f"z_recoil_{name}": samples for name, samples in of_z.items()}
+        is_z = ~self.dijet
+        found["z_recoil_error"] = error_at_equal_response(self.hadronic_met[method][is_z], self.z[is_z], events[is_z])
         found["met_width"] = twice.width((self.hadronic_met[method] - self.z).ravel())
         if not events.enough:  # each event counted twice there
             found["met_width"] *= np.nan

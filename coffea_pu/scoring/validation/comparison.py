@@ -19,12 +19,14 @@ _EMBEDDED = "embedded events"
 
 FIELDS = (
     Field("AUC on masked tracks", "track_auc", digits=3),
+    Field("All Z: recoil error [GeV]", "z_recoil_error", digits=1),
     Field(f"Z above {HARD_Z:g} GeV: recoil response", "z_recoil_response", digits=3),
     Field(f"Z above {HARD_Z:g} GeV: parallel resolution [GeV]", "z_recoil_parallel", digits=1),
     Field(f"Z above {HARD_Z:g} GeV: perpendicular resolution [GeV]", "z_recoil_perpendicular", digits=1),
     Field("Dijets: pT asymmetry", "dijet_asymmetry", digits=3),
     Field("Z and dijets: MET width, at the method's scale [GeV]", "met_width", digits=1),
     Field(f"Z and dijets: share with MET above {TAIL:g} GeV", "met_tail", digits=3),
+    Field("Embedding: recoil error of Z, against its muons [GeV]", "embedded_z_recoil", digits=1),
     Field("Embedding: recoil error [GeV]", "embedded_recoil", digits=1),
     Field("Embedding: recoil response", "embedded_recoil_response", digits=3),
     Field("Embedding: jet pT resolution", "embedded_jet_pt", digits=3),
@@ -33,7 +35,15 @@ FIELDS = (
     Field("Embedding: forward jets found", "embedded_forward", digits=2),
     Field("Embedding: fakes per event", "embedded_fakes", digits=3),
 )
-COMPARED = ("z_recoil_parallel", "z_recoil_perpendicular", "embedded_recoil", "embedded_jet_pt", "embedded_jet_mass")
+COMPARED = (
+    "z_recoil_error",
+    "z_recoil_parallel",
+    "z_recoil_perpendicular",
+    "embedded_z_recoil",
+    "embedded_recoil",
+    "embedded_jet_pt",
+    "embedded_jet_mass",
+)
 """The scores that have a gain: lower is better, whatever a method's scale and however much pileup it keeps."""
 
 
@@ -58,8 +68,9 @@ class Comparison:
         found = {name: self.imbalance.scores(name, self.balanced) for name in self.imbalance.methods}
         if self.embedding is not None:
             events = Resamples.of(self._weights[_EMBEDDED].used)
-            for name, outcome in self.embedding.outcomes.items():
-                found[name] |= {f"embedded_{score}": samples for score, samples in outcome.scores(events).items()}
+            for name in self.embedding.outcomes:
+                scores = self.embedding.scores(name, events)
+                found[name] |= {f"embedded_{score}": samples for score, samples in scores.items()}
         return found
 
     @property
@@ -73,6 +84,7 @@ class Comparison:
         }
         if self.embedding is not None:
             found["embedded"] = self._weights[_EMBEDDED].used
+            found["embedded Z"] = found["embedded"][self.embedding.is_z]
         return found
 
     @property

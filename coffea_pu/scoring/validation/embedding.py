@@ -9,10 +9,12 @@ import numpy as np
 from coffea_pu.methods.calling import Method, apply
 from coffea_pu.methods.chs import CHS
 from coffea_pu.methods.stored_puppi import StoredPuppi
-from coffea_pu.physics import leptons
+from coffea_pu.physics import balanced, leptons
 from coffea_pu.physics.mixing import mix
 from coffea_pu.record.particles import Array
 from coffea_pu.record.store import Store
+from coffea_pu.scoring.paired import Resamples
+from coffea_pu.scoring.recoil import error_at_equal_response
 from coffea_pu.scoring.validation.pileup_pool import PileupPool
 from coffea_pu.scoring.validation.reference import Outcome, Reference
 from coffea_pu.scoring.validation.rows import joined
@@ -29,6 +31,18 @@ class Embedding:
     """With few vertices, the events' own CHS jets and recoil are near the truth."""
     vertices: tuple[float, float]
     """The mean before and after."""
+    z: Array
+    """Each event's Z(μμ) as a row of (px, py), or zeros."""
+
+    @property
+    def is_z(self) -> Array:
+        return np.hypot(*self.z.T) > 0
+
+    def scores(self, method: str, events: Resamples) -> dict[str, Array]:
+        """A Z's muons give a true reference, whatever pileup the event had before."""
+        outcome, is_z = self.outcomes[method], self.is_z
+        z_recoil = error_at_equal_response(outcome.recoil[is_z], -self.z[is_z], events[is_z])
+        return outcome.scores(events) | {"z_recoil": z_recoil}
 
     @property
     def note(self) -> str:
@@ -44,9 +58,11 @@ class Embedding:
     def of(cls, store: Store, rows: Array, pool: PileupPool, methods: Mapping[str, Method]) -> Self:
         """Stored weights take no part: they know nothing of what is added."""
         methods = {name: method for name, method in methods.items() if not isinstance(method, StoredPuppi)}
-        rng, parts, weights, vertices = np.random.default_rng(0), [], [], []
+        rng = np.random.default_rng(0)
+        parts, weights, vertices, z = [], [], [], []
         against_chs = bool(store.vertices[rows].mean() <= FEW_VERTICES)
         for events in store.whole(rows, _BATCH):
+            z.append(balanced.z_momentum(events))
             events = leptons.without_isolated(events)  # as jets, they would flatter every method
             counts = np.full(len(events), pool.added)
             mixed = mix(events, pool.draw(counts, rng), counts, rng).events
@@ -60,4 +76,4 @@ class Embedding:
             weights.append(events.weight)
             vertices.append(np.stack([events.n_vertices, mixed.n_vertices], 1))
         before, after = joined(vertices).mean(0)
-        return cls(joined(weights), joined(parts), against_chs, (float(before), float(after)))
+        return cls(joined(weights), joined(parts), against_chs, (float(before), float(after)), joined(z))

@@ -10,6 +10,7 @@ from coffea_pu.physics.jets import Clustering, Jets
 from coffea_pu.physics.met import missing, parallel_and_perpendicular
 from coffea_pu.record.particles import Array, Particles
 from coffea_pu.scoring.paired import Resamples, ratio
+from coffea_pu.scoring.recoil import error_at_equal_response
 from coffea_pu.scoring.regions import is_forward
 
 RADIUS = 0.4
@@ -21,6 +22,8 @@ SCORED_PT = 25.0
 FAKE_PT = 20.0
 PARTNER_PT = 10.0
 """A jet above `FAKE_PT` is a fake unless it matches a reference jet above this."""
+_RECOIL_EDGES = (50.0, 100.0)
+"""None is lower: a softer reference recoil is largely the event's own pileup, to which no method should respond."""
 
 
 class Reference(NamedTuple):
@@ -73,22 +76,27 @@ class Outcome:
             np.hypot(mass, 1) / np.hypot(reference.jets.mass[scored], 1),  # a jet of one particle has no mass
         )
 
-    def scores(self, events: Resamples, rescaled: bool = True) -> dict[str, Array]:
-        """With `rescaled`, the recoil is divided by its response parallel to the jets, if they exceed 25 GeV in sum."""
-        used = np.hypot(*self.jet_sum.T) > (SCORED_PT if rescaled else -1)
+    def recoil_scores(self, events: Resamples, rescaled: bool = True) -> dict[str, Array]:
+        """With `rescaled`: at equal response, in the events whose jets exceed 25 GeV in sum. Otherwise as it is."""
+        if not rescaled:
+            return {"recoil": events.mean(np.hypot(*(self.recoil - self.reference_recoil).T))}
+        used = np.hypot(*self.jet_sum.T) > SCORED_PT
         seen, expected = self.recoil[used], self.reference_recoil[used]
         among = events[used]
-        seen_sum, expected_sum = (
-            among.total(parallel_and_perpendicular(u, self.jet_sum[used])[0]) for u in (seen, expected)
+        seen_mean, expected_mean = (
+            among.mean(parallel_and_perpendicular(u, self.jet_sum[used])[0]) for u in (seen, expected)
         )
-        response = ratio(seen_sum, expected_sum) if rescaled else np.ones(events.counts.shape[1])
-        distance = np.hypot(*(ratio(seen[:, [k]], response).astype(np.float32) - expected[:, [k]] for k in (0, 1)))
-        jets = events[np.repeat(np.arange(len(used)), self.n_jets)]
+        return {
+            "recoil": error_at_equal_response(seen, expected, among, _RECOIL_EDGES),
+            "recoil_response": ratio(seen_mean, expected_mean),
+        }
+
+    def scores(self, events: Resamples, rescaled: bool = True) -> dict[str, Array]:
+        jets = events[np.repeat(np.arange(len(self.n_jets)), self.n_jets)]
         forward = is_forward(self.abs_eta)
         central = ~forward
         return {
-            "recoil": among.mean(distance),
-            "recoil_response": response if among.enough else response * np.nan,
+            **self.recoil_scores(events, rescaled),
             "jet_pt": jets[central].resolution(self.response[central]),
             "jet_mass": jets[central].resolution(self.mass_response[central]),
             "jet_response": jets[central].median(self.response[central]),
