@@ -11,13 +11,19 @@ import click
 import numpy as np
 
 import coffea_pu as pu
-from coffea_pu.methods.calling import apply
-from coffea_pu.physics.mixing import mix
+from coffea_pu.physics.mixing import Mixed, mix
+from coffea_pu.scoring.paired import Resamples
+from coffea_pu.scoring.tables import Field
 from coffea_pu.scoring.validation.reference import JET_PT, Reference
-from workflows.real_events import compare, scores
+from coffea_pu.scoring.validation.rows import joined
+from workflows.real_events import Contest, Measured, Target, jet_fields, judged_table
 
-ADDED, MUON_PT, Z_SPREAD = 4, 15.0, 6.0
-RIVAL = "PUPPI"
+ADDED = 4
+DRAWS = 4
+MUON_PT = 15.0  # GeV
+Z_SPREAD = 6.0  # cm
+WIDE_EDGES = (30.0, 60.0, 100.0)  # GeV
+ENTRIES = {"all": slice(None), "even": slice(0, None, 2), "odd": slice(1, None, 2)}
 
 
 def _chs(events: pu.Events) -> Reference:
@@ -36,31 +42,43 @@ def signal_and_pool(events: pu.Events) -> tuple[pu.Events, pu.Events]:
     return events[has_jet], events[~has_jet]
 
 
+def overlaid(signal: pu.Events, pool: pu.Events, seed: int) -> Mixed:
+    """Each signal event under four of the pool."""
+    rng = np.random.default_rng(seed)
+    added = pool[np.concatenate([rng.choice(len(pool), ADDED, replace=False) for _ in range(len(signal))])]
+    return mix(signal, added, np.full(len(signal), ADDED), rng, Z_SPREAD)
+
+
 def embed(events: pu.Events, seed: int = 0) -> tuple[pu.Events, Reference]:
     """The events with a jet, each under four of those without; and their own CHS jets and recoil from before."""
-    (signal, pool), rng = signal_and_pool(events), np.random.default_rng(seed)
-    added = pool[np.concatenate([rng.choice(len(pool), ADDED, replace=False) for _ in range(len(signal))])]
-    return mix(signal, added, np.full(len(signal), ADDED), rng, Z_SPREAD).events, _chs(signal)
+    signal, pool = signal_and_pool(events)
+    return overlaid(signal, pool, seed).events, _chs(signal)
+
+
+def pooled(size: int, draws: int) -> Resamples:
+    """For the joined draws of so many signal events. A signal event is resampled with all its draws."""
+    return Resamples.of(np.ones(size), least=1)[np.tile(np.arange(size), draws)]
+
+
+def table(contest: Contest, signal: pu.Events, pool: pu.Events, draws: int = DRAWS) -> str:
+    """Against the signal events' own CHS jets and recoil. Fakes are the mean of a draw."""
+    target = Target.of(signal.flat, signal.flat_weights(pu.CHS()(signal)))
+    measured = joined([Measured.of(contest, overlaid(signal, pool, seed).events, target) for seed in range(draws)])
+    found = measured.scores(pooled(len(signal), draws), True, WIDE_EDGES, per=len(signal))
+    vertices = signal.n_vertices.mean() + ADDED * pool.n_vertices.mean()
+    title = f"Embedding: {len(signal)} events, {draws} draws, {vertices:.0f} vertices"
+    fields = [Field("Recoil error, GeV", "recoil", digits=1), *jet_fields(WIDE_EDGES)]
+    return judged_table(title, found, contest.judged, fields)
 
 
 def report(path: Path, entries: str, methods: Mapping[str, Any]) -> str:
-    events, reference = embed(
-        pu.read(path)[{"even": slice(0, None, 2), "odd": slice(1, None, 2)}.get(entries, slice(None))]
-    )
-    rivals: dict[str, Any] = {
-        RIVAL: pu.Puppi(),
-        "PUPPI, its jet tune for the recoil too": lambda events: pu.Puppi()(events),
-        "PUPPI, tune v11": pu.Puppi.cms_v11(),
-    }
-    title = f"{len(events)} signal events, {events.n_vertices.mean():.0f} vertices"
-    weights = {name: apply(name, method, events, str(path)) for name, method in (rivals | dict(methods)).items()}
-    return compare(title, scores(weights, events, reference, rescaled=True), RIVAL, "Recoil")
+    return table(Contest(methods), *signal_and_pool(pu.read(path)[ENTRIES[entries]]))
 
 
 @click.command(help=__doc__)
 @click.argument("path", type=click.Path(exists=True, path_type=Path))
-@click.option("--model", "models", multiple=True, default=["default"], help="Repeat for several.")
-@click.option("--entries", type=click.Choice(["all", "even", "odd"]), default="all", show_default=True)
+@click.option("--model", "models", multiple=True, default=["default"], help="Repeat for several; the first is judged.")
+@click.option("--entries", type=click.Choice(list(ENTRIES)), default="all", show_default=True)
 def main(path: Path, models: tuple[str, ...], entries: str) -> None:
     try:
         click.echo(report(path, entries, {model: pu.GNN(model) for model in models}))

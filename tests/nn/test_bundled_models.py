@@ -9,7 +9,7 @@ import coffea_pu as pu
 from coffea_pu.methods.calling import apply
 from coffea_pu.methods.names import named_methods
 from workflows import embedding, real_events
-from workflows.default_model.real import LONE, weight_of_one_more
+from workflows.default_model.probes import LONE, weight_of_one_more
 
 
 def test_both_models_beat_puppi_at_pileup_80():

@@ -1,83 +1,102 @@
-"""The default model on CMS's fully simulated events, and with lone particles put into real ones."""
+"""A model on CMS's collisions and full simulation, against PUPPI v18, the released default and DeepMET.
+
+python -m workflows.default_model.real --data REAL_FILES --model mine.safetensors [--entries even]
+
+The even entries are for tuning. They get fewer draws and one DeepMET, to be quick, and never the real Z bosons.
+"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import awkward as ak
+import click
 import numpy as np
 
 import coffea_pu as pu
-from coffea_pu.methods.calling import apply
-from coffea_pu.record.particles import Array
-from coffea_pu.scoring.validation.reference import Reference
-from workflows import real_events
-from workflows.markdown import table
+from coffea_pu.scoring.paired import Resamples
+from coffea_pu.scoring.tables import Field
+from coffea_pu.scoring.validation.rows import joined
+from workflows import deepmet, embedding
+from workflows.default_model import real_z, single_events
+from workflows.default_model.probes import lone_particles, split_vertices
+from workflows.real_events import Contest, Measured, Target, jet_fields, judged_table
 
-LONE = {  # pT, the range of |η|, charge and pdgId
-    "Neutral hadron, 200 GeV": (200, (0, 2.5), 0, 130),
-    "Photon, 40 GeV": (40, (0, 2.5), 0, 22),
-    "Loose muon, 50 GeV": (50, (0, 2.4), -1, 13),
-    "Forward deposit, 150 GeV": (150, (3, 4.5), 0, 1),
-}
-_STORED = "CMS's stored PUPPI"
-_FIELDS = ("pt", "eta", "phi", "mass", "charge", "pdgId", "label", "dz")
-
-
-@dataclass(frozen=True)
-class _Recomputed:
-    """Today's PUPPI. On stock PFNano, `Puppi` would take the file's older verdict on the loose tracks."""
-
-    puppi: pu.Puppi
-
-    def met_tune(self, events: pu.Events) -> _Recomputed:
-        return _Recomputed(self.puppi.met_tune(events))
-
-    def __call__(self, events: pu.Events) -> ak.Array:
-        further = {name: values for name, values in events.flat.further.items() if name != "puppiWeight"}
-        return self.puppi(replace(events, flat=replace(events.flat, further=further)))
+COLLISIONS = "miniaod_2015_singlemuon.root"
+TUNING_FILES = ("miniaod_ul_mc_1.root",)
+TEST_FILES = ("miniaod_ul_mc_2.root", "pfnano.root")
+RELEASED = "Released"
+_TUNING_DRAWS = 2
+_WIDE_EDGES = (20.0, 60.0, 150.0)  # GeV
+_PROBED = {"even": 60, "odd": 400}  # events that get a lone particle
 
 
-def full_simulation(paths: Sequence[Path], methods: Mapping[str, Any], rival: str = _STORED) -> str:
-    chunks = [pu.read(path) for path in paths]
-    truth = pu.from_arrays(ak.with_field(ak.concatenate([events.truth for events in chunks]), pu.LV, "label"))
-    methods = {_STORED: pu.StoredPuppi(), "PUPPI v15, recomputed": _Recomputed(pu.Puppi()), **methods}
-    # Each method runs on each file's own record, and the weights are then joined.
-    names = ("pt", "eta", "phi", "mass", "charge", "label")
-    joined = pu.from_arrays(ak.concatenate([ak.zip({name: each.particles[name] for name in names}) for each in chunks]))
-    weights = {
-        name: map(np.concatenate, zip(*(apply(name, method, each, "") for each in chunks), strict=True))
-        for name, method in methods.items()
+def full_simulation(
+    paths: Sequence[Path], models: Mapping[str, Any], deepmets: Mapping[str, deepmet.DeepMET] | None = None
+) -> str:
+    """Against the generator. Its MET is near 0 in these files, so there is no response to divide a MET by."""
+    contest, parts = Contest(models, deepmets or {}), []
+    for path in paths:
+        events = pu.read(path)
+        if events.flat_truth is None:
+            raise pu.UserError(f"{path} has no generator particles")
+        parts.append(Measured.of(contest, events, Target.of(events.flat_truth)))
+    measured = joined(parts)
+    size = len(measured.n_wide)
+    found = measured.scores(Resamples.of(np.ones(size), least=1), False, _WIDE_EDGES, per=size)
+    title = f"{' and '.join(f'`{path.name}`' for path in paths)}: {size} events"
+    fields = [Field("MET error, GeV", "recoil", digits=1), *jet_fields(_WIDE_EDGES)]
+    return judged_table(title, found, contest.judged, fields)
+
+
+def report(data: Path, models: Mapping[str, pu.GNN], entries: str = "odd", draws: int | None = None) -> list[str]:
+    """Markdown tables. The first model is judged against the others, PUPPI v18 and DeepMET.
+
+    Args:
+        data: The folder of real input files.
+        models: By name. The released default is added as "Released" unless it is given.
+        entries: "even" for tuning, or "odd" for the final scores, whose Z bosons and outliers are the whole file's.
+        draws: Of the added pileup; by default four, and two for tuning.
+    """
+    if entries not in _PROBED:
+        raise pu.UserError(f'entries must be "even" or "odd", got {entries!r}')
+    final = entries == "odd"
+    draws = draws or (embedding.DRAWS if final else _TUNING_DRAWS)
+    contest = Contest({**models, RELEASED: models.get(RELEASED) or pu.GNN("default_0_2")}, deepmet.load_all(data))
+    quick = replace(contest, deepmets={deepmet.RESOLUTION: contest.deepmets[deepmet.RESOLUTION]})
+    with_scale = replace(contest, deepmets={deepmet.RESPONSE: contest.deepmets[deepmet.RESPONSE]})
+
+    collisions = pu.read(data / COLLISIONS)
+    events = collisions[embedding.ENTRIES[entries]]
+    signal, pool = embedding.signal_and_pool(events)
+    probed = {
+        "Collisions": events[: _PROBED[entries]],
+        "With pileup added": embedding.overlaid(signal[: _PROBED[entries]], pool, seed=0).events,
     }
-    found = real_events.scores(weights, joined, Reference.of(truth.flat), rescaled=False)
-    return real_events.compare(", ".join(path.name for path in paths), found, rival, "MET")
+    simulated = (TEST_FILES, TUNING_FILES) if final else (TUNING_FILES,)
+    return [
+        embedding.table(contest if final else quick, signal, pool, draws),
+        *([real_z.table(contest, collisions, pool, draws)] if final else []),
+        *(full_simulation([data / name for name in names], contest.models, contest.deepmets) for names in simulated),
+        split_vertices(contest, events),
+        single_events.split_entries(contest, collisions),
+        lone_particles(models[contest.judged], probed),
+        single_events.outliers(with_scale, collisions if final else events),
+    ]
 
 
-def weight_of_one_more(
-    method: Any, events: pu.Events, pt: float, abs_eta: tuple[float, float], charge: int, pdg_id: int
-) -> Array:
-    """The weight of an unlabelled particle that is put into each event, in a random direction."""
-    rng, size = np.random.default_rng(0), len(events)
-    values: dict[str, Any] = {
-        "pt": pt,
-        "eta": rng.uniform(*abs_eta, size) * rng.choice([-1, 1], size),
-        "mass": 0,
-        "charge": charge,
-    }
-    values |= {"phi": rng.uniform(-np.pi, np.pi, size), "pdgId": pdg_id, "label": pu.UNLABELLED}
-    values["dz"] = rng.normal(0, 0.1, size) if charge else np.nan
-    particles = {
-        name: ak.concatenate([np.broadcast_to(values[name], size)[:, None], events.particles[name]], axis=1)
-        for name in _FIELDS
-        if name in events.particles.fields
-    }
-    return method(pu.from_arrays(ak.zip(particles), n_vertices=events.n_vertices))[:, 0].to_numpy()
+@click.command(help=__doc__)
+@click.option("--data", type=click.Path(exists=True, file_okay=False, path_type=Path), required=True)
+@click.option("--model", "models", multiple=True, default=["default"], help="Repeat for several; the first is judged.")
+@click.option("--entries", type=click.Choice(list(_PROBED)), default="odd", show_default=True)
+@click.option("--draws", type=click.IntRange(1), help="Of the added pileup. [default: 4, and 2 for the even entries]")
+def main(data: Path, models: tuple[str, ...], entries: str, draws: int | None) -> None:
+    try:
+        named = {model.removesuffix(".safetensors"): pu.GNN(model) for model in models}
+        click.echo("\n".join(report(data, named, entries, draws)))
+    except (pu.UserError, FileNotFoundError) as error:
+        raise click.ClickException(str(error)) from error
 
 
-def lone_particles(method: Any, samples: Mapping[str, pu.Events]) -> str:
-    def kept(events: pu.Events, particle: Any) -> str:
-        return f"{np.mean(weight_of_one_more(method, events, *particle) >= 0.9):.1%}"
-
-    rows = ([name, *(kept(events, particle) for events in samples.values())] for name, particle in LONE.items())
-    return table(["Share that keeps 90% of its pT", *samples], rows)
+if __name__ == "__main__":
+    main()

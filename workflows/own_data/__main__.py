@@ -67,7 +67,9 @@ class Study:
         weights = {name: apply(name, model, mixed, COLLISIONS) for name, model in models.items()}
         found = real_events.scores(weights, mixed, reference, rescaled=True)
         yield real_events.compare(f"Embedding, {len(mixed)} events", found, "Default", "Recoil")
-        yield real.full_simulation([self.data / name for names in FULL_SIMULATION for name in names], models, "Default")
+        yield real.full_simulation(
+            [self.data / name for names in FULL_SIMULATION for name in names], dict(reversed(models.items()))
+        )
 
     def harm(self) -> Iterator[str]:
         """Delphes' CMS card, where the default has little to learn. A fifth of the events are W and top."""
