@@ -7,7 +7,7 @@ import awkward as ak
 import numpy as np
 import pytest
 import uproot
-from samples import DATA, as_data, branches, flat, rebuilt, with_value, without, write, write_events
+from samples import DATA, as_data, branches, flat, make_events, rebuilt, with_value, without, write, write_events
 
 import coffea_pu as pu
 from coffea_pu.calibration.stored import Calibration
@@ -224,3 +224,10 @@ def test_a_functions_identity_follows_its_settings_and_no_unrelated_name():
 def test_a_token_is_hidden_with_a_space_in_it_and_inside_a_path(address):
     assert "abc" not in str(pu.UserError(f"{address}: no such file"))
     assert public_address("https://s/get?signal=1") != public_address("https://s/get?signal=2")
+
+
+def test_validate_subtracts_chs_jets_as_every_other_interface_does(tmp_path):
+    methods = {"chs": pu.CHS(), "bare": lambda events: pu.CHS()(events)}
+    pool = make_events("pileup", 250, 4)
+    scores = pu.validate(make_events("hbb", 40, 5), tmp_path, methods, pileup=pool, progress=False).scores["simulation"]
+    assert scores["chs"]["embedded_fakes"] < 0.5 * scores["bare"]["embedded_fakes"]

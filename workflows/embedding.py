@@ -49,12 +49,6 @@ def overlaid(signal: pu.Events, pool: pu.Events, seed: int) -> Mixed:
     return mix(signal, added, np.full(len(signal), ADDED), rng, Z_SPREAD)
 
 
-def embed(events: pu.Events, seed: int = 0) -> tuple[pu.Events, Reference]:
-    """The events with a jet, each under four of those without; and their own CHS jets and recoil from before."""
-    signal, pool = signal_and_pool(events)
-    return overlaid(signal, pool, seed).events, _chs(signal)
-
-
 def pooled(size: int, draws: int) -> Resamples:
     """For the joined draws of so many signal events. A signal event is resampled with all its draws."""
     return Resamples.of(np.ones(size), least=1)[np.tile(np.arange(size), draws)]

@@ -9,14 +9,14 @@ from typing import Any, Self
 import numpy as np
 
 import coffea_pu as pu
-from coffea_pu.methods.calling import apply
+from coffea_pu.calibration.reconstruction import Reconstruction
 from coffea_pu.physics import matching
 from coffea_pu.physics.jets import Clustering, Jets
 from coffea_pu.record.particles import Array, Particles
 from coffea_pu.scoring import paired
 from coffea_pu.scoring.paired import Resamples
 from coffea_pu.scoring.regions import is_forward
-from coffea_pu.scoring.tables import Field, with_gain
+from coffea_pu.scoring.tables import Field
 from coffea_pu.scoring.validation.reference import Outcome, Reference
 from workflows import deepmet
 from workflows.markdown import score_table
@@ -24,6 +24,7 @@ from workflows.markdown import score_table
 PUPPI = "PUPPI v18"
 WIDE_RADIUS = 0.7
 _LEAST_WIDE_PT = 20.0
+_SOURCE = "real events"
 _DIFFERENCES = ("forward", "fakes")
 """The scores that are compared by their difference, and not by a gain."""
 
@@ -39,10 +40,14 @@ class Contest:
     def judged(self) -> str:
         return next(iter(self.models))
 
+    def reconstructed(self, events: pu.Events) -> dict[str, Reconstruction]:
+        """On stock PFNano, PUPPI gets `fromPV` and not an older verdict."""
+        found = {name: Reconstruction.of_method(events, name, model, _SOURCE) for name, model in self.models.items()}
+        return found | {PUPPI: Reconstruction.of_method(deepmet.with_from_pv(events), PUPPI, pu.Puppi(), _SOURCE)}
+
     def weights(self, events: pu.Events) -> dict[str, tuple[Array, Array]]:
-        """Each method's for jets and for MET, flat. On stock PFNano, PUPPI gets `fromPV` and not an older verdict."""
-        found = {name: apply(name, model, events, "real events") for name, model in self.models.items()}
-        return found | {PUPPI: apply(PUPPI, pu.Puppi(), deepmet.with_from_pv(events), "real events")}
+        """Each method's for jets and for MET, flat."""
+        return {name: (each.weights, each.met_weights) for name, each in self.reconstructed(events).items()}
 
     def deep_recoils(self, events: pu.Events) -> dict[str, Array]:
         """Minus each DeepMET."""
@@ -79,9 +84,9 @@ class Measured:
     @classmethod
     def of(cls, contest: Contest, events: pu.Events, target: Target) -> Self:
         outcomes, responses, wide = {}, {}, target.wide_jets
-        for name, (for_jets, for_met) in contest.weights(events).items():
-            outcomes[name] = Outcome.of(for_jets, for_met, events.flat, target.reference)
-            jets = Clustering(events.flat, for_jets).jets(WIDE_RADIUS, 3.0)
+        for name, found in contest.reconstructed(events).items():
+            outcomes[name] = Outcome.of(found, target.reference)
+            jets = found.jets(WIDE_RADIUS, 3.0).jets
             responses[name] = matching.response(wide, np.arange(len(wide.pt)), jets, matching.PARTNER_DELTA_R)
         return cls(outcomes, contest.deep_recoils(events), np.diff(wide.offsets), wide.pt, responses)
 
@@ -141,33 +146,3 @@ def jet_fields(wide_edges: Sequence[float]) -> list[Field]:
         Field("Forward jets found", "forward", digits=2),
         Field("Fakes", "fakes", digits=1),
     ]
-
-
-def scores(weights: Mapping[str, Any], events: pu.Events, reference: Reference, rescaled: bool) -> paired.Samples:
-    """From each method's flat `weights` for jets and for MET. However few the events are, and with fakes as a count."""
-    resamples = paired.Resamples.of(np.ones(len(events)), least=1)
-    found = {}
-    for name, (for_jets, for_met) in weights.items():
-        found[name] = Outcome.of(for_jets, for_met, events.flat, reference).scores(resamples, rescaled)
-        found[name]["fakes"] *= len(events)
-    return found
-
-
-def compare(title: str, found: paired.Samples, rival: str, recoil: str) -> str:
-    """With each method set against the rival."""
-    fields = [
-        with_gain(f"{recoil} error, GeV", "recoil", rival, digits=1),
-        with_gain("Jet pT resolution", "jet_pt", rival, digits=3),
-        _with_difference("Forward jets found", "forward", digits=2),
-        _with_difference("Fakes", "fakes", digits=0),
-    ]
-    stored = paired.stored(found, [(method, rival) for method in found], compared=("recoil", "jet_pt"))
-    for method in found.keys() - {rival}:
-        differences = {f"{key}_difference": found[method][key] - found[rival][key] for key in ("forward", "fakes")}
-        stored[method] |= paired.plain({key: paired.estimate(samples) for key, samples in differences.items()})
-    return score_table(title, stored, fields)
-
-
-def _with_difference(title: str, key: str, digits: int) -> Field:
-    difference = Field("", f"{key}_difference", digits=digits, signed=True)
-    return Field(title, key, digits=digits, with_error=False, bracket=difference)

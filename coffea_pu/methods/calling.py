@@ -49,13 +49,6 @@ def check_named(methods: Any) -> None:
         raise UserError('Give the methods by name, such as {"gnn": GNN(), "puppi": Puppi()}')
 
 
-def apply(name: str, method: Method, events: Events, source: str) -> tuple[Array, Array]:
-    """A method's flat weights for jets, and those for MET."""
-    weights = flat_weights(name, method, events, source)
-    for_met = met_tune(method, events)
-    return weights, weights if for_met == method else flat_weights(name, for_met, events, source)
-
-
 def met_tune(method: Method, events: Events) -> Method:
     """The method that gives this one's MET."""
     return method.met_tune(events) if hasattr(method, "met_tune") else method

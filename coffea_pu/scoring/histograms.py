@@ -160,14 +160,6 @@ class Book:
         else:  # so that the method is on the axis all the same
             self.hists[name].fill(*labels, *(value if isinstance(value, str) else 0 for value in values), weight=0)
 
-    def method(self, method: str, weights: Array, met_weights: Array, truth: Truth | None) -> None:
-        """The jets and the MET that these flat weights give."""
-        self.met(method, missing(self._events.flat, met_weights), truth)
-        if self._radii:
-            clustering = Clustering(self._events.flat, weights)
-            for radius in self._radii:
-                self.jets(method, radius, clustering.jets(radius), truth)
-
     def met(self, method: str, met: Array, truth: Truth | None) -> None:
         size = np.hypot(*met.T)
         self._fill("met", method, None, size, weight=self._weight)

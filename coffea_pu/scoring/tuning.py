@@ -8,8 +8,9 @@ from typing import Any
 
 import awkward as ak
 
+from coffea_pu.calibration.reconstruction import Reconstruction
 from coffea_pu.errors import UserError
-from coffea_pu.methods.calling import Method, apply, met_tune
+from coffea_pu.methods.calling import Method, met_tune
 from coffea_pu.methods.puppi import Puppi
 from coffea_pu.record.events import Events
 from coffea_pu.scoring import scores
@@ -110,7 +111,10 @@ def fill(candidates: Mapping[str, Method], radii: list[float], events: Events, s
         key = replace(method, forward_cut_scale=1.0) if isinstance(method, Puppi) and not beyond_tracker else name
         if key not in filled:
             book = Book(events, events.weight, "", radii)
-            book.method("", *apply(name, method, events, source), truth)
+            reconstruction = Reconstruction.of_method(events, name, method, source)
+            book.met("", reconstruction.met(), truth)
+            for radius in radii:
+                book.jets("", radius, reconstruction.jets(radius).jets, truth)
             filled[key] = {title: histogram for title, histogram in book.hists.items() if "_vs_" not in title}
         outputs[name] = dict(filled[key])
     return outputs

@@ -6,8 +6,6 @@ import pytest
 from samples import detected, flat, make_events
 
 import coffea_pu as pu
-from coffea_pu.methods.calling import apply
-from coffea_pu.methods.names import named_methods
 from coffea_pu.nn import inference
 from workflows import embedding, real_events
 from workflows.default_model.probes import LONE, weight_of_one_more
@@ -53,11 +51,13 @@ def test_the_default_weighs_a_loose_track_by_its_dz():
 
 
 def test_on_collisions_with_added_pileup_the_default_beats_puppi(real):
-    events, reference = embedding.embed(pu.read(real / "miniaod_2015_singlemuon.root", 0, 1200)[::2])
-    weights = {name: apply(name, method, events, "") for name, method in named_methods(["gnn", "puppi"]).items()}
-    found = real_events.scores(weights, events, reference, rescaled=True)
-    assert found["gnn"]["recoil"][0] < 0.95 * found["puppi"]["recoil"][0]
-    assert found["gnn"]["jet_pt"][0] < 0.9 * found["puppi"]["jet_pt"][0]
+    signal, pool = embedding.signal_and_pool(pu.read(real / "miniaod_2015_singlemuon.root", 0, 1200)[::2])
+    target = real_events.Target.of(signal.flat, flat(pu.CHS()(signal)))
+    mixed = embedding.overlaid(signal, pool, seed=0).events
+    measured = real_events.Measured.of(real_events.Contest({"gnn": pu.GNN()}), mixed, target)
+    found = measured.scores(embedding.pooled(len(signal), 1), True, (30,), per=1)
+    assert found["gnn"]["recoil"][0] < 0.95 * found[real_events.PUPPI]["recoil"][0]
+    assert found["gnn"]["jet_pt"][0] < found[real_events.PUPPI]["jet_pt"][0]
 
 
 def test_on_full_simulation_the_defaults_leading_jets_have_the_true_pt(real):

@@ -40,8 +40,8 @@ class Study:
     def _events(self, split: str, process: str, count: int, condition: str = CMS) -> Iterator[pu.Events]:
         return self.samples.events(split, process, CONDITIONS[condition], count)
 
-    def best_tuned(self, name: str) -> dict[str, str]:
-        def scan() -> dict[str, str]:
+    def best_tuned(self, name: str) -> simulated.Settings:
+        def scan() -> simulated.Settings:
             if name == W:
                 return boosted_w.best_tuned(self._events("validation", "boostedw", BOOSTED_W["validation"]))
             return simulated.best_tuned(self.samples, CONDITIONS[name])

@@ -1,6 +1,7 @@
 """Substructure: the soft-drop mass and τ21 of the leading R = 0.8 jet, in W(qq) Z(νν) above 300 GeV."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import awkward as ak
@@ -12,6 +13,7 @@ from coffea_pu.record.particles import Array
 from coffea_pu.scoring import tuning
 from coffea_pu.scoring.paired import Resamples, estimate, gain, gain_key, plain
 from coffea_pu.scoring.tables import Field, with_gain
+from workflows.default_model.simulated import Settings, settings_of
 from workflows.markdown import score_table
 
 _MIN_PT, _MAX_ETA, _RADIUS = 250.0, 2.0, 0.8
@@ -52,16 +54,19 @@ def _scores(found: Mapping[str, Array]) -> dict[str, dict[str, Array]]:
     }
 
 
-def best_tuned(validation: Iterable[pu.Events]) -> dict[str, str]:
-    found = errors(validation, {name: p for name, p in tuning.puppi_candidates().items() if p.forward_cut_scale == 1})
-    return {title: min(found, key=lambda name: samples[name][0]) for title, samples in _scores(found).items()}
+def best_tuned(validation: Iterable[pu.Events]) -> Settings:
+    """Every cone and central cut, with and without the photon rule."""
+    central = [puppi for puppi in tuning.puppi_candidates().values() if puppi.forward_cut_scale == 1]
+    puppis = {repr(each): each for puppi in central for each in (puppi, replace(puppi, photon_pt=pu.Puppi().photon_pt))}
+    scores = _scores(errors(validation, puppis))
+    return {title: settings_of(puppis[min(puppis, key=lambda name: found[name][0])]) for title, found in scores.items()}
 
 
-def compare(test: Iterable[pu.Events], best: Mapping[str, str], model: Any) -> str:
-    found = errors(test, {name: tuning.puppi_candidates()[name] for name in best.values()} | {"default": model})
+def compare(test: Iterable[pu.Events], best: Settings, model: Any) -> str:
+    found = errors(test, {title: pu.Puppi(**settings) for title, settings in best.items()} | {"default": model})
     rows = {}
     for title, samples in _scores(found).items():
-        rival, ours = samples[best[title]], samples["default"]
+        rival, ours = samples[title], samples["default"]
         values = {"puppi": estimate(rival), "default": estimate(ours), gain_key("default", "puppi"): gain(ours, rival)}
         rows[title] = plain(values)
     fields = [

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from coffea.processor import accumulate
@@ -12,16 +13,18 @@ from coffea_pu.scoring.paired import Stored, gain_key, plain
 from coffea_pu.scoring.run_tables import FIELDS, matching_fields
 from coffea_pu.scoring.tables import Field, gain_field
 from coffea_pu.scoring.tuning import Tuning
-from workflows.default_model.samples import CMS, CONDITIONS, Condition, Samples
+from workflows.default_model.samples import Condition, Samples
 from workflows.markdown import bias_field, resolution_table, score_table
 
 CMS_TUNE, BEST, DEFAULT, RELEASED = "CMS tune", "best-tuned", "default", "released"
 _AS_IT_IS = ", also for MET"
+Settings = Mapping[str, Mapping[str, float]]
+"""By observable, the arguments of `Puppi`."""
 
 
 @dataclass(frozen=True)
 class _AsItIs:
-    """A PUPPI that keeps its settings for MET. Where lone photons are often fakes, that is its best form."""
+    """A PUPPI that keeps its settings for MET. The better of its two forms on the test events is the rival."""
 
     puppi: pu.Puppi
 
@@ -29,15 +32,13 @@ class _AsItIs:
         return self.puppi(events)
 
 
-def _candidates(condition: Condition, for_met: bool) -> dict[str, Any]:
-    """At particle level nothing lies beyond the tracker, so the forward cuts need no scan."""
-    scan = {name: p for name, p in tuning.puppi_candidates().items() if condition.detector or p.forward_cut_scale == 1}
-    return scan | {name + _AS_IT_IS: _AsItIs(puppi) for name, puppi in scan.items() if for_met}
-
-
-def puppis_for_met(best: Mapping[str, str]) -> dict[str, Any]:
+def puppis_for_met(best: Settings) -> dict[str, Any]:
     """CMS's tune, and the one that a scan found `best` for hard MET."""
-    return {"PUPPI": pu.Puppi(), "Best-tuned PUPPI": _candidates(CONDITIONS[CMS], for_met=True)[best["met"]]}
+    return {"PUPPI v18": pu.Puppi(), "Best-tuned PUPPI": pu.Puppi(**best["met"])}
+
+
+def settings_of(puppi: pu.Puppi) -> dict[str, float]:
+    return {name: getattr(puppi, name) for name in ("cone", "central_cut_scale", "forward_cut_scale", "photon_pt")}
 
 
 def _scan(samples: Samples, split: str, condition: Condition, for_met: bool, methods: Mapping[str, Any]) -> Tuning:
@@ -46,26 +47,27 @@ def _scan(samples: Samples, split: str, condition: Condition, for_met: bool, met
     return Tuning.of(methods, accumulate(tuning.fill(methods, radii, events, split) for events in chunks))
 
 
-def best_tuned(samples: Samples, condition: Condition) -> dict[str, str]:
+def best_tuned(samples: Samples, condition: Condition) -> Settings:
     """For each observable, the PUPPI that is best on the validation events."""
     of_met, of_jets = (
-        _scan(samples, "validation", condition, for_met, _candidates(condition, for_met)).best_names
-        for for_met in (True, False)
+        tuning.scan_puppi(partial(_scan, samples, "validation", condition, for_met)).best for for_met in (True, False)
     )
-    return of_jets | {"met": of_met["met"]}
+    return {observable: settings_of(puppi) for observable, puppi in (of_jets | {"met": of_met["met"]}).items()}
 
 
-def compare(samples: Samples, condition: Condition, best: Mapping[str, str], models: Mapping[str, Any]) -> Stored:
+def compare(samples: Samples, condition: Condition, best: Settings, models: Mapping[str, Any]) -> Stored:
     """On the test events: MET and, if there are `best` settings for them, jets."""
     found: Stored = {}
     for for_met, observables in ((True, ["met"]), (False, ["jet_pt", "jet_mass"]))[: 1 + bool(best)]:
-        puppis = _candidates(condition, for_met)
-        tunes = [CMS_TUNE, *[CMS_TUNE + _AS_IT_IS] * for_met]
-        names = [*tunes, *(best[name] for name in observables if best)]
-        scan = _scan(samples, "test", condition, for_met, {name: puppis[name] for name in names} | dict(models))
+        puppis: dict[str, Any] = {CMS_TUNE: pu.Puppi()} | {name: pu.Puppi(**best[name]) for name in observables if best}
+        if for_met:
+            puppis |= {name + _AS_IT_IS: _AsItIs(puppi) for name, puppi in puppis.items()}
+        scan = _scan(samples, "test", condition, for_met, puppis | dict(models))
         for observable in observables:
-            cms = min(tunes, key=lambda name: scan.scores[name][f"{observable}_resolution"])
-            roles = {CMS_TUNE: cms, BEST: best.get(observable, cms)} | {name: name for name in models}
+            resolutions = {name: scan.scores[name][f"{observable}_resolution"] for name in puppis}
+            roles = {name: name for name in models}
+            for role, tune in {CMS_TUNE: CMS_TUNE, BEST: observable if best else CMS_TUNE}.items():
+                roles[role] = min(resolutions.keys() & {tune, tune + _AS_IT_IS}, key=resolutions.__getitem__)
             for role, name in roles.items():
                 kept = (observable, "central", "forward") if observable == "jet_pt" else observable
                 gains = {gain_key(observable, rival): scan.gain(observable, name, roles[rival]) for rival in roles}

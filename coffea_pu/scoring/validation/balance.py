@@ -6,9 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from coffea_pu.methods.calling import Method, apply
+from coffea_pu.calibration.reconstruction import Reconstruction
+from coffea_pu.methods.calling import Method
 from coffea_pu.physics import balanced, matching
-from coffea_pu.physics.jets import Clustering, Jets
+from coffea_pu.physics.jets import Jets
 from coffea_pu.physics.met import missing, parallel_and_perpendicular
 from coffea_pu.record.events import STORED_RADIUS, Events
 from coffea_pu.record.particles import Array
@@ -55,10 +56,9 @@ class Imbalance:
 
         met, jet_pt = {name: stored + z for name, stored in recoils.stored_met.items()}, {}
         for name, method in methods.items():
-            weights, met_weights = apply(name, method, recoils, source)
-            met[name] = missing(recoils.flat, met_weights)
-            clustering = Clustering(recoils.flat, weights * recoils.flat.spread(dijet))
-            jet_pt[name] = by_event(_pt_at(axes, clustering.jets(balanced.DIJET_RADIUS, _FOUND_PT)))
+            reconstruction = Reconstruction.of_method(recoils, name, method, source)
+            met[name] = reconstruction.met()
+            jet_pt[name] = by_event(_pt_at(axes, reconstruction.jets(balanced.DIJET_RADIUS, _FOUND_PT).jets))
         for name, stored in recoils.stored_jets.items():  # named with their radius, which is not the methods'
             jet_pt[f"{name}, R = {STORED_RADIUS}"] = by_event(_pt_at(axes, Jets.of_stored(stored)))
         met = {name: met[name] for name in (*methods, *recoils.stored_met)}

@@ -6,11 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from coffea_pu.methods.calling import Method, apply
+from coffea_pu.calibration.reconstruction import Reconstruction
+from coffea_pu.methods.calling import Method
 from coffea_pu.methods.chs import CHS
 from coffea_pu.methods.stored_puppi import StoredPuppi
 from coffea_pu.physics import balanced, leptons
 from coffea_pu.physics.mixing import mix
+from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
 from coffea_pu.record.store import Store
 from coffea_pu.scoring.paired import Resamples
@@ -58,6 +60,10 @@ class Embedding:
     def of(cls, store: Store, rows: Array, pool: PileupPool, methods: Mapping[str, Method]) -> Self:
         """Stored weights take no part: they know nothing of what is added."""
         methods = {name: method for name, method in methods.items() if not isinstance(method, StoredPuppi)}
+
+        def reconstructed(events: Events) -> dict[str, Reconstruction]:
+            return {name: Reconstruction.of_method(events, name, method, _SOURCE) for name, method in methods.items()}
+
         rng = np.random.default_rng(0)
         parts, weights, vertices, z = [], [], [], []
         against_chs = bool(store.vertices[rows].mean() <= FEW_VERTICES)
@@ -69,10 +75,8 @@ class Embedding:
             if against_chs:
                 references = dict.fromkeys(methods, Reference.of(events.flat, events.flat_weights(CHS()(events))))
             else:
-                references = {n: Reference.of(events.flat, *apply(n, m, events, _SOURCE)) for n, m in methods.items()}
-            parts.append(
-                {n: Outcome.of(*apply(n, m, mixed, _SOURCE), mixed.flat, references[n]) for n, m in methods.items()}
-            )
+                references = {name: Reference.of_method(each) for name, each in reconstructed(events).items()}
+            parts.append({name: Outcome.of(each, references[name]) for name, each in reconstructed(mixed).items()})
             weights.append(events.weight)
             vertices.append(np.stack([events.n_vertices, mixed.n_vertices], 1))
         before, after = joined(vertices).mean(0)

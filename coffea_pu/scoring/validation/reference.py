@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from coffea_pu.calibration.reconstruction import Reconstruction
 from coffea_pu.physics import matching
 from coffea_pu.physics.jets import Clustering, Jets
 from coffea_pu.physics.met import missing, parallel_and_perpendicular
@@ -32,10 +33,15 @@ class Reference(NamedTuple):
     """Rows of (px, py)."""
 
     @classmethod
-    def of(cls, flat: Particles, weights: Array | None = None, met_weights: Array | None = None) -> Self:
-        met_weights = weights if met_weights is None else met_weights
-        jets = Clustering(flat, weights).jets(RADIUS, PARTNER_PT)
-        return cls(jets, -missing(flat, 1.0 if met_weights is None else met_weights))
+    def of(cls, flat: Particles, weights: Array | None = None) -> Self:
+        """Of these particles as they are, or with exactly these weights."""
+        return cls(
+            Clustering(flat, weights).jets(RADIUS, PARTNER_PT), -missing(flat, 1.0 if weights is None else weights)
+        )
+
+    @classmethod
+    def of_method(cls, found: Reconstruction) -> Self:
+        return cls(found.jets(RADIUS, PARTNER_PT).jets, -found.met())
 
     @property
     def jet_sum(self) -> Array:
@@ -60,13 +66,13 @@ class Outcome:
     """A jet that was not found has no pT and no mass."""
 
     @classmethod
-    def of(cls, weights: Array, met_weights: Array, flat: Particles, reference: Reference) -> Self:
-        jets = Clustering(flat, weights).jets(RADIUS, 3.0)
+    def of(cls, found: Reconstruction, reference: Reference) -> Self:
+        flat, jets = found.events.flat, found.jets(RADIUS, 3.0).jets
         hard, scored = np.flatnonzero(jets.pt > FAKE_PT), np.flatnonzero(reference.jets.pt > SCORED_PT)
         fake = hard[matching.nearest(jets, hard, reference.jets, DELTA_R, PARTNER_PT) < 0]
         mass = np.append(jets.mass, 0)[matching.nearest(reference.jets, scored, jets, DELTA_R)]
         return cls(
-            -missing(flat, met_weights),
+            -found.met(),
             reference.recoil,
             reference.jet_sum,
             np.bincount(jets.event[fake], minlength=len(flat)),
