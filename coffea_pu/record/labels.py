@@ -9,5 +9,5 @@ LV = 1
 UNLABELLED = 2
 """A neutral particle, or a track whose vertex is unknown."""
 
-B_TRACK, USED_IN_FIT, TIGHT = 4, 6, 7
+BY_DZ, B_TRACK, USED_IN_FIT, TIGHT = 1, 4, 6, 7
 """Values of CMS's `pvAssocQuality`. From `USED_IN_FIT` on, a track is in a vertex's fit."""

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from coffea_pu.errors import UserError
 from coffea_pu.record import vertices
 from coffea_pu.record.columns import STORED_WEIGHTS, VERSION_1_LABEL
-from coffea_pu.record.labels import B_TRACK, LV, UNLABELLED
+from coffea_pu.record.labels import B_TRACK, BY_DZ, LV, UNLABELLED
 from coffea_pu.record.particles import Array
 from coffea_pu.record.vertices import Vertices
 
@@ -39,15 +39,18 @@ def with_vertex(events: Events, dz: ArrayLike) -> Events:
     if "vertex" in known:  # the others keep their order
         columns["vertex"] = number + ((number >= 0) & (number < new_number))
     moved = replace(events, flat=flat.with_columns(**columns), stored_met={}, stored_jets={})
-    moved = vertices.reassigned(moved, changed, leading)
     if "vertex" in known:
-        return _with_b_tracks(moved, changed)
+        return _with_b_tracks(vertices.reassigned(moved, changed, leading), changed)
     # A pileup track without dz may be of the new vertex, or of any other.
-    unknown = changed & np.isnan(known["dz"]) & (events.label != LV)
-    if VERSION_1_LABEL in known:
-        version_1 = np.where(unknown, np.int8(UNLABELLED), moved.flat.further[VERSION_1_LABEL])
-        moved = replace(moved, flat=moved.flat.with_columns(**{VERSION_1_LABEL: version_1}))
-    return replace(moved, label=np.where(unknown, np.int8(UNLABELLED), moved.label))
+    unknown = changed & np.isnan(known["dz"]) & (flat.charge != 0) & (events.label != LV)
+    return vertices.reassigned(_as_loose(moved, unknown), changed, leading)
+
+
+def _as_loose(events: Events, tracks: Array) -> Events:
+    known = events.flat.further
+    loose = {"pvAssocQuality": BY_DZ, VERSION_1_LABEL: UNLABELLED}
+    columns = {name: np.where(tracks, value, known[name]) for name, value in loose.items() if name in known}
+    return replace(events, flat=events.flat.with_columns(**columns), label=np.where(tracks, UNLABELLED, events.label))
 
 
 def _one_an_event(dz: ArrayLike, size: int) -> Array:
