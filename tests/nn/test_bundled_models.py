@@ -51,12 +51,12 @@ def test_the_default_weighs_a_loose_track_by_its_dz():
     assert weights[events.unlabelled & (dz < 0.05)].mean() > 0.4 > 0.15 > weights[events.unlabelled & (dz > 2)].mean()
 
 
-def test_on_collisions_with_added_pileup_the_default_beats_puppi(real):
+def test_on_collisions_with_added_pileup_the_default_beats_puppi_v15(real):
     events, reference = embedding.embed(pu.read(real / "miniaod_2015_singlemuon.root", 0, 1200)[::2])
-    weights = {name: apply(name, method, events, "") for name, method in named_methods(["gnn", "puppi"]).items()}
+    weights = {name: apply(name, method, events, "") for name, method in named_methods(["gnn", "puppiV15"]).items()}
     found = real_events.scores(weights, events, reference, rescaled=True)
-    assert found["gnn"]["recoil"][0] < 0.95 * found["puppi"]["recoil"][0]
-    assert found["gnn"]["jet_pt"][0] < 0.9 * found["puppi"]["jet_pt"][0]
+    assert found["gnn"]["recoil"][0] < 0.95 * found["puppiV15"]["recoil"][0]
+    assert found["gnn"]["jet_pt"][0] < 0.9 * found["puppiV15"]["jet_pt"][0]
 
 
 def test_on_full_simulation_the_defaults_leading_jets_have_the_true_pt(real):
