@@ -23,6 +23,7 @@ DRAWS = 4
 MUON_PT = 15.0  # GeV
 Z_SPREAD = 6.0  # cm
 WIDE_EDGES = (30.0, 60.0, 100.0)  # GeV
+_BATCH = 100  # events, whose arrays are small enough to reuse their memory
 ENTRIES = {"all": slice(None), "even": slice(0, None, 2), "odd": slice(1, None, 2)}
 
 
@@ -62,8 +63,10 @@ def pooled(size: int, draws: int) -> Resamples:
 
 def table(contest: Contest, signal: pu.Events, pool: pu.Events, draws: int = DRAWS) -> str:
     """Against the signal events' own CHS jets and recoil. Fakes are the mean of a draw."""
-    target = Target.of(signal.flat, signal.flat_weights(pu.CHS()(signal)))
-    measured = joined([Measured.of(contest, overlaid(signal, pool, seed).events, target) for seed in range(draws)])
+    batches = [signal[start : start + _BATCH] for start in range(0, len(signal), _BATCH)]
+    targets = [Target.of(batch.flat, batch.flat_weights(pu.CHS()(batch))) for batch in batches]
+    tasks = enumerate(zip(batches * draws, targets * draws, strict=True))
+    measured = joined([Measured.of(contest, overlaid(batch, pool, seed).events, to) for seed, (batch, to) in tasks])
     found = measured.scores(pooled(len(signal), draws), True, WIDE_EDGES, per=len(signal))
     vertices = signal.n_vertices.mean() + ADDED * pool.n_vertices.mean()
     title = f"Embedding: {len(signal)} events, {draws} draws, {vertices:.0f} vertices"

@@ -27,6 +27,7 @@ TUNING_FILES = ("miniaod_ul_mc_1.root",)
 TEST_FILES = ("miniaod_ul_mc_2.root", "pfnano.root")
 RELEASED = "Released"
 _TUNING_DRAWS = 2
+_TUNING_SPLITS = 400  # events, of which a third have a jet to split off
 _WIDE_EDGES = (20.0, 60.0, 150.0)  # GeV
 _PROBED = {"even": 60, "odd": 400}  # events that get a lone particle
 
@@ -78,7 +79,7 @@ def report(data: Path, models: Mapping[str, pu.GNN], entries: str = "odd", draws
         embedding.table(contest if final else quick, signal, pool, draws),
         *([real_z.table(contest, collisions, pool, draws)] if final else []),
         *(full_simulation([data / name for name in names], contest.models, contest.deepmets) for names in simulated),
-        split_vertices(contest, events),
+        split_vertices(contest, events if final else events[:_TUNING_SPLITS]),
         single_events.split_entries(contest, collisions),
         lone_particles(models[contest.judged], probed),
         single_events.outliers(with_scale, collisions if final else events),
