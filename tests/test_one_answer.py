@@ -43,7 +43,8 @@ def test_on_collisions_every_method_has_the_same_jets_and_met_through_every_inte
         for key, values in {"met": met.pt, "jet_count": ak.sum((jets.pt > 20) & clean, axis=1)}.items():
             filled = scores.pick(output[key], name)
             assert filled == filled.copy().reset().fill(values)
-    assert np.mean(abs(pu.met(events, pu.Puppi()).pt - pu.met(events, pu.Puppi()(events)).pt) > 10) > 0.03
+    v15 = pu.Puppi.cms_v15()
+    assert np.mean(abs(pu.met(events, v15).pt - pu.met(events, v15(events)).pt) > 10) > 0.03
     assert len(flat(pu.jets(events, pu.CHS(), min_pt=20).pt)) < len(
         flat(pu.jets(events, pu.CHS()(events), min_pt=20).pt)
     )

@@ -115,7 +115,7 @@ def test_older_releases_store_the_weights_on_a_logarithmic_scale(tmp_path):
 def test_tracks_of_a_split_vertex_count_as_leading_for_puppi_v15(tmp_path):
     close = PRODUCTS | {VERTICES: PRODUCTS[VERTICES] | {"position_.fCoordinates.fZ": np.array([1.0, 1.1, -4, 30])}}
     events = pu.read(miniaod(tmp_path / "m.root", close))
-    assert [puppi(events)[0, 2] for puppi in (pu.Puppi(), pu.Puppi.cms_v11())] == [1, 0]
+    assert [puppi(events)[0, 2] for puppi in (pu.Puppi.cms_v15(), pu.Puppi.cms_v11())] == [1, 0]
 
 
 @pytest.mark.parametrize(("member", "cause"), [("pvRefKey_", "too old"), ("packedPt_", "not split")])
