@@ -51,6 +51,7 @@ PRODUCTS = {
         "packedPhi_": steps(PHI, 3.2),
         "packedM_": half([0.125] * 12),
         "packedDz_": half(100 * DZ),
+        "packedDxy_": half(0 * DZ),
         "pdgId_": PDG_ID.astype("i4"),
         "qualityFlags_": (QUALITY + 0b101000).astype("u2"),
         "pvRefKey_": VERTEX.astype("u4"),
