@@ -34,6 +34,11 @@ def test_a_split_off_track_has_the_columns_of_a_second_vertex():
         np.testing.assert_allclose(split.flat.further[name], values)
 
 
+def test_all_57_real_z_bosons_are_found(real):
+    events, muons = real_z.z_events(pu.read(real / "miniaod_2015_singlemuon.root"))
+    assert events.flat.total(muons).tolist() == [2] * 57
+
+
 def test_the_tables_set_the_first_model_against_every_rival(real):
     events = pu.read(real / "miniaod_2015_singlemuon.root", 0, 250)
     contest = Contest({"CHS": pu.CHS()}, deepmet.load_all(real))

@@ -18,11 +18,13 @@ _EDGES = (25.0,)  # GeV
 
 
 def z_events(events: pu.Events) -> tuple[pu.Events, Array]:
-    """The events with a Z(μμ), and which of their particles are its muons."""
-    events = events[np.hypot(*balanced.z_momentum(events).T) > 0]
-    muons = np.zeros(len(events.label), bool)
-    muons[leptons.isolated(events)] = True
-    return events, muons
+    """The events with a Z(μμ), and which of their particles are its muons. They are few, so none need be isolated."""
+    flat = events.flat
+    hard_muons = np.flatnonzero((np.abs(flat.pdg_id) == 13) & (flat.pt > leptons.LEPTON_PT))
+    muons = np.zeros(len(flat.pt), bool)
+    muons[balanced.find_z(events, hard_muons)] = True
+    has_z = flat.total(muons) > 0
+    return events[has_z], muons[flat.spread(has_z)]
 
 
 def _recoils(contest: Contest, events: pu.Events, muons: Array) -> dict[str, dict[str, Array]]:
