@@ -51,7 +51,7 @@ def test_the_default_weighs_a_loose_track_by_its_dz():
 
 
 def test_on_collisions_with_added_pileup_the_default_beats_puppi(real):
-    signal, pool = embedding.signal_and_pool(pu.read(real / "miniaod_2015_singlemuon.root", 0, 1200)[::2])
+    signal, pool = embedding.signal_and_pool(pu.read(real / "miniaod_2015_singlemuon.root")[::2])
     target = real_events.Target.of(signal.flat, flat(pu.CHS()(signal)))
     mixed = embedding.overlaid(signal, pool, seed=0).events
     measured = real_events.Measured.of(real_events.Contest({"gnn": pu.GNN()}), mixed, target)

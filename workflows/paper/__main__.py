@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 import coffea_pu as pu
 from coffea_pu.nn.model_file import BUNDLED
 from workflows.collisions import Cache, in_parallel, remembered
+from workflows.default_model.simulated import settings_of
 from workflows.paper import published, tables
 
 # Events to train, validate and test on. These are the paper's, except for the larger test at pileup 80.
@@ -68,7 +69,7 @@ class Study:
             "graphsage": ("graphsage", False),
         }
         return {
-            "puppi": {name: [puppi.cone, puppi.central_cut_scale] for name, puppi in best.items()},
+            "puppi": {name: settings_of(puppi) for name, puppi in best.items()},
             "beta": {
                 name: pu.tune_hybrid(list(files.values()), pu.GNN(self.model(*model)), **options).beta
                 for name, model in hybrids.items()
@@ -95,7 +96,7 @@ class Study:
             "CHS": pu.CHS(),
             "SoftKiller": pu.SoftKiller(),
             "Constituent subtraction": pu.ConstituentSubtraction(),
-            **{f"tuned for {name}": pu.Puppi(*settings) for name, settings in tuned["puppi"].items()},
+            **{f"tuned for {name}": pu.Puppi(**settings) for name, settings in tuned["puppi"].items()},
         }
 
 
