@@ -47,8 +47,10 @@ class Recipe:
     sparsity: float = 0.6
     """flow: the cost of giving every particle a weight above zero."""
 
-    soft_recoil: float = 15.0
-    """z_recoil, true_recoil: in GeV. A softer recoil counts for less in the response."""
+    least_recoil: float = 4.0
+    """z_recoil, true_recoil: in GeV. A softer one has no direction to speak of, and its event is left out."""
+    forward_response: tuple[float, float] = (0.15, 20.0)
+    """true_recoil: the weight of the forward particles' response, and the pT in GeV below which it counts for less."""
 
     @classmethod
     def of(cls, objectives: tuple[str, ...], fine_tuning: bool) -> Recipe:
@@ -61,8 +63,7 @@ class Recipe:
 
     @classmethod
     def for_met(cls, objective: str) -> Recipe:
-        """A batch must be large enough to show the response."""
-        return cls((objective,), batch_events=32, learning_rate=0.003, muon_rate=0.01)
+        return cls((objective,), batch_events=32, learning_rate=0.003)
 
     @staticmethod
     def met_epochs(events: int) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 
 from coffea_pu.methods.gnn import GNN
 from coffea_pu.nn import devices
+from coffea_pu.nn.architectures.cascade import Cascade
 from coffea_pu.nn.model_file import Model
 from coffea_pu.nn.native import place
 from coffea_pu.nn.network import Network
@@ -22,7 +23,7 @@ from coffea_pu.scoring.recoil import error_at_equal_response
 from coffea_pu.training import objectives, verdict
 from coffea_pu.training.data import Data
 from coffea_pu.training.fit import fit, held_out_losses, train_only
-from coffea_pu.training.objectives.recoil import KNOWN, Recoil
+from coffea_pu.training.objectives.recoil import KNOWN, Known, Recoil
 from coffea_pu.training.recipe import Recipe
 from coffea_pu.training.validation import compare
 
@@ -93,7 +94,9 @@ class Stages:
         def held_out_loss() -> Array:
             return errors(self._method(network))[:1]
 
+        assert isinstance(network, Cascade)
         loss = Recoil(known, network, recipe, start)
+        loss.standardise_once(batches(training))
         history = fit(network, [loss], recipe, batches, training, held_out_loss, epochs, self.rng, self.progress)
         trained = self._method(network)
         if supervised:
@@ -112,10 +115,10 @@ class Stages:
 
 
 def _recoil_errors(
-    method: GNN, known: Callable[[Events], tuple[Events, Array]], batches: Iterable[Events], resamples: Resamples
+    method: GNN, known: Callable[[Events], Known], batches: Iterable[Events], resamples: Resamples
 ) -> Array:
     seen, true = [], []
-    for events, recoil in map(known, batches):
+    for events, recoil, _ in map(known, batches):
         seen.append(-missing(events.flat, events.flat_weights(method.met_tune(events)(events))))
         true.append(recoil)
     return error_at_equal_response(np.concatenate(seen), np.concatenate(true), resamples)

@@ -49,7 +49,7 @@ def one_epoch(objective: str, events: Events, pool: PileupPool, device: torch.de
     size = recipe.batch_events
     fit.train_only(network, met=objective in KNOWN)
     if objective in KNOWN:
-        loss_of: fit.Objective = Recoil(KNOWN[objective], network, recipe, GNN(OBJECTIVES[objective], "cpu"))
+        loss_of: fit.Objective = Recoil(KNOWN[objective], network, recipe, GNN(OBJECTIVES[objective], "cpu"))  # type: ignore[arg-type]
     else:
         loss_of = objectives.build(objective, network, recipe, pool)
     with script.one_thread():

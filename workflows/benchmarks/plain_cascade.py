@@ -114,11 +114,12 @@ def weigh_event(tensors: Mapping[str, Tensor], settings: Mapping[str, Any], colu
     met, fixed = settings["met"], w.detach()
     gate, kept_pt, other = _ramp(fixed * pt, met["gate"]), fixed * pt, unlabelled & ~photon & ~loose
     channels = [lv * pt, lv, photon * kept_pt, loose * kept_pt, other * kept_pt, unlabelled * fixed]
-    table = torch.stack([*channels, (1 - fixed) * kept_pt, kept_pt * pt], dim=1) * gate[:, None]
-    y = torch.cat(
-        [features, torch.stack([fixed, lv], 1), sums(table, torch.full_like(pt, met["radius"]), edges, delta_r)], 1
-    )
-    hidden = (linear("met.first", y) + linear("met.of_ring", rings.detach())[ring]).relu()
+    noise = (1 - fixed) * kept_pt
+    table = torch.stack([*channels, noise, noise * pt], dim=1) * gate[:, None]
+    nearby = sums(table, torch.full_like(pt, met["radius"]), edges, delta_r)
+    y = torch.cat([features, torch.stack([fixed, lv], 1), table.sum(0).log1p().expand_as(table), nearby], 1)
+    y = (y - tensors["met.centre"]) / tensors["met.spread"]
+    hidden = (linear("met.first", y) + linear("met.of_ring", rings.detach() / 3)[ring]).relu()
     z = linear("met.output.2", linear("met.output.0", hidden).relu())[:, 0]
     room = ~kept_lepton / (1 + (pt / met["soft_pt"]) ** 2)
     return torch.stack([w, fixed * (1 + gate * room * (3 * (z - math.log(2)).sigmoid() - 1))])

@@ -1,12 +1,14 @@
 """The default model's training, on random detectors: its weights for jets, and then those for MET."""
 
+from collections.abc import Iterable
 from dataclasses import asdict
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 
 import awkward as ak
 import numpy as np
 import torch
+from torch import Tensor
 from tqdm.auto import tqdm
 
 from coffea_pu.methods.gnn import GNN
@@ -15,7 +17,7 @@ from coffea_pu.nn.model_file import Model
 from coffea_pu.nn.native import place
 from coffea_pu.nn.network import Network
 from coffea_pu.simulation import pretraining
-from coffea_pu.training.fit import Objective, Optimiser, train_only
+from coffea_pu.training.fit import Optimiser, train_only
 from coffea_pu.training.objectives.flow import Flow
 from coffea_pu.training.objectives.recoil import Recoil, of_truth
 from coffea_pu.training.recipe import Recipe
@@ -39,7 +41,8 @@ SOFT_REPEATS = 5
 POOL = 30_000
 START = "default_0_2"
 JETS, JET_STEPS = Recipe(("flow",), batch_events=12, learning_rate=0.0015, muon_rate=0.0045), 8000
-MET, MET_STEPS = Recipe(("true_recoil",), batch_events=32, learning_rate=0.006, muon_rate=0.02), 1500
+MET = Recipe.for_met("true_recoil")
+MET_BATCHES, MET_EPOCHS = 900, 3
 LAYOUT = architectures.named("default")
 _CPU = torch.device("cpu")
 
@@ -62,16 +65,12 @@ def _widened(start: Network) -> Network:
     return network
 
 
-def _fit(
-    network: Network, objective: Objective, recipe: Recipe, steps: int, events: pretraining.Pretraining, seed: int
-) -> None:
+def _fit(network: Network, losses: Iterable[Tensor | None], recipe: Recipe, steps: int) -> None:
     """The last step's weights are the model: no event chooses a checkpoint."""
-    place(network, _CPU, training=True)
-    optimiser, rng = Optimiser(network, recipe, steps), np.random.default_rng([seed, recipe.batch_events])
+    optimiser = Optimiser(network, recipe, steps)
     with script.one_thread():
-        batches = islice(events.batches(recipe.batch_events, rng), steps)
-        for batch in tqdm(batches, recipe.objectives[0], steps, mininterval=30):
-            optimiser.step(objective(batch, rng))
+        for loss in tqdm(islice(losses, steps), recipe.objectives[0], steps, mininterval=30):
+            optimiser.step(loss)
 
 
 def for_jets(folder: Path, seed: int, steps: int = JET_STEPS) -> Model:
@@ -79,7 +78,10 @@ def for_jets(folder: Path, seed: int, steps: int = JET_STEPS) -> Model:
     start = Model.load(START)
     network = _widened(start.network())
     train_only(network, met=False)
-    _fit(network, Flow(network, JETS), JETS, steps, supply(folder, 1), seed)  # type: ignore[arg-type]
+    place(network, _CPU, training=True)
+    objective = Flow(network, JETS)  # type: ignore[arg-type]
+    rng = np.random.default_rng([seed, JETS.batch_events])
+    _fit(network, (objective(batch, rng) for batch in supply(folder, 1).batches(JETS.batch_events, rng)), JETS, steps)
     about = {
         "supervised": True,
         "pretrained_on": "Pythia 8 through random detectors",
@@ -92,9 +94,22 @@ def for_jets(folder: Path, seed: int, steps: int = JET_STEPS) -> Model:
     return Model.of(network, LAYOUT, about)
 
 
-def for_met(folder: Path, model: Model, steps: int = MET_STEPS) -> Model:
-    network, about = model.network(), model.about["training"]
+def for_met(folder: Path, model: Model) -> Model:
+    about = model.about["training"]
+    torch.manual_seed(about["seed"])
+    network = architectures.build(LAYOUT)
+    of_jets = {name: tensor for name, tensor in model.network().state_dict().items() if not name.startswith("met.")}
+    network.load_state_dict(network.state_dict() | of_jets)
+    place(network, _CPU, training=True)
     train_only(network, met=True)
-    objective = Recoil(of_truth, network, MET, GNN(model, "cpu"))
-    _fit(network, objective, MET, steps, supply(folder, SOFT_REPEATS), about["seed"])
-    return Model.of(network, LAYOUT, about | {"met": {"recipe": asdict(MET), "steps": steps}})
+    objective = Recoil(of_truth, network, MET, GNN(model, "cpu"))  # type: ignore[arg-type]
+    batches = supply(folder, SOFT_REPEATS).batches(
+        MET.batch_events, np.random.default_rng([about["seed"], MET.batch_events])
+    )
+    with script.one_thread():
+        objective.standardise_once(batches)
+        prepared = list(filter(None, map(objective.prepare, islice(batches, MET_BATCHES))))
+    _fit(network, map(objective.loss, cycle(prepared)), MET, MET_EPOCHS * MET_BATCHES)
+    return Model.of(
+        network, LAYOUT, about | {"met": {"recipe": asdict(MET), "batches": MET_BATCHES, "epochs": MET_EPOCHS}}
+    )

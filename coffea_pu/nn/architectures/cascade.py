@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from coffea_pu.nn.architectures.met_weights import MetWeights
+from coffea_pu.nn.architectures.met_weights import MetInputs, MetWeights
+from coffea_pu.nn.checks import is_empty
 from coffea_pu.nn.graph import Batch, Graph
 from coffea_pu.nn.network import Network
 from coffea_pu.nn.radial_sums import CHANNELS, SCALES, RadialSums
@@ -109,13 +110,18 @@ class Cascade(Network):
 
     @torch.jit.export
     def for_met(self, batch: Batch, weights: Tensor) -> Tensor:
-        if self.met is None:
-            return weights
-        else:
-            features = self.features(batch)
-            rings, ring = self._rings(batch, features)
-            room = self.met.room(batch.pt, self.kept_leptons(batch))
-            return self.met(batch, features, rings.detach(), ring, weights, room)
+        if self.met is not None:  # noqa: SIM102 (TorchScript compiles only the branch that applies)
+            if not is_empty(torch.nonzero(self.met.gates(batch, weights))):
+                given = self.met_inputs(batch, weights)
+                return weights.index_copy(0, given.kept, weights.index_select(0, given.kept) * self.met(given))
+        return weights
+
+    def met_inputs(self, batch: Batch, weights: Tensor) -> MetInputs:
+        assert self.met is not None
+        features = self.features(batch)
+        rings, ring = self._rings(batch, features)
+        room = self.met.room(batch.pt, self.kept_leptons(batch))
+        return self.met.inputs(batch, features, rings.detach(), ring, weights, room)
 
     def _rings(self, batch: Batch, features: list[Tensor]) -> tuple[Tensor, Tensor]:
         log_pt, photon, loose = features[:3]

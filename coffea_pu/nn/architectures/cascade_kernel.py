@@ -88,8 +88,17 @@ class MetParameters(NamedTuple):
 
     @classmethod
     def of(cls, met: MetWeights) -> Self:
-        layers: list[Any] = [met.of_ring, met.first, *list(met.output)[::2]]
-        return cls._make([*(_packed(each.weight, each.bias) for each in layers), *met.search.radii, tuple(met.gate)])
+        first = met.first.weight / met.spread
+        layers: list[Any] = list(met.output)[::2]
+        return cls._make(
+            [
+                _packed(met.of_ring.weight * met.RING_SCALE, None),
+                _packed(first, met.first.bias - first @ met.centre),
+                *(_packed(each.weight, each.bias) for each in layers),
+                *met.search.radii,
+                tuple(met.gate),
+            ]
+        )
 
 
 @lru_cache(maxsize=16)
@@ -189,6 +198,7 @@ def _weigh_for_met(
 ) -> int:  # fmt: skip
     """Turn the weights for jets in `result` into those for MET. Return the first event that is too dense, or −1."""
     count = len(features)
+    totals, sums = count + 2, count + 2 + CHANNELS  # where these start in y
     for event in range(len(offsets) - 1):
         start, stop = np.int64(offsets[event]), np.int64(offsets[event + 1])
         eta, phi, weights = etas[start:stop], phis[start:stop], result[start:stop]
@@ -201,7 +211,7 @@ def _weigh_for_met(
         if near.too_dense:
             return event
 
-        y = _zeros(count + 2 + _SUMS, columns, 0)
+        y = _zeros(sums + _SUMS, columns, 0)
         for row in range(count):
             _gather(y[row], features[row, start:stop], slots)
         _gather(y[count], weights, slots)
@@ -209,8 +219,16 @@ def _weigh_for_met(
             y[count + 1, k] = labels[start + slots[k]] == LV
         pt, gate = tiles.gather(every_pt[start:stop], slots), np.empty(columns, np.float32)
         table = _met_channels(y[count], y[count + 1], y[1], y[2], pt, gate, net.gate, slots, stop - start)
-        _add_radial_sums(y[count + 2 :], table, eta, phi, slots, near, net.radius)
-        _log1p(y[count + 2 : count + 2 + _SUMS], columns)
+        _add_radial_sums(y[sums:], table, eta, phi, slots, near, net.radius)
+        _log1p(y[sums : sums + _SUMS], columns)
+        total = simd.full(0)
+        for j in kept:
+            total = total + load(table, (j, 0))
+        logs = np.empty(LANES, np.float32)
+        store(logs, 0, simd.log(total + 1))
+        for channel in range(CHANNELS):
+            for at in range(0, columns, LANES):
+                store(y, (totals + channel, at), simd.full(logs[channel]))
 
         rings = _zeros(8 * len(net.of_ring), LANES, 0)
         _add_linear(rings, net.of_ring, every_ring[event], LANES, -np.inf)
@@ -233,7 +251,7 @@ def _met_channels(
     particles: int,
 ) -> Array:  # fmt: skip
     """The channels g t of `MetWeights` for the particles in these slots, with a spare row. It also writes `gate`."""
-    table, one = np.empty((particles + 1, CHANNELS), np.float32), np.float32(1)
+    table, one = np.zeros((particles + 1, CHANNELS), np.float32), np.float32(1)
     for at in range(0, len(slots), LANES):
         store(pts, at, simd.minimum(load(pts, at), 1e4))
         store(gate, at, _ramp(load(w, at) * load(pts, at), edges))
@@ -243,7 +261,7 @@ def _met_channels(
         table[j, 0], table[j, 1] = lv[k] * kept_pt, lv[k] * gate[k]
         table[j, 2], table[j, 3], table[j, 4] = photon[k] * kept_pt, loose[k] * kept_pt, other * kept_pt
         table[j, 5] = (one - lv[k]) * w[k] * gate[k]
-        table[j, 6], table[j, 7] = (one - w[k]) * kept_pt, kept_pt * pts[k]
+        table[j, 6], table[j, 7] = (one - w[k]) * kept_pt, (one - w[k]) * kept_pt * pts[k]
     return table
 
 

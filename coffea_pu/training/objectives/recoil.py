@@ -1,69 +1,133 @@
 """The weights for MET learn from a known recoil: a Z(μμ)'s, or the generator's. Those for jets stay as they are."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from coffea_pu.methods.gnn import GNN
-from coffea_pu.nn.network import Network
+from coffea_pu.nn.architectures.cascade import Cascade
+from coffea_pu.nn.architectures.met_weights import MetInputs
 from coffea_pu.physics import balanced
 from coffea_pu.physics.met import missing
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
+from coffea_pu.scoring.regions import is_forward
 from coffea_pu.training.inputs import batch_and_queries
 from coffea_pu.training.recipe import Recipe
 
+_STANDARDISING_BATCHES = 20
 _LEAST_VARIANCE = 50.0  # GeV², beside 1 GeV times the event's weighted scalar sum
 
 
-def of_z(events: Events) -> tuple[Events, Array]:
-    """The Z events without their muons, and the recoil that the muons give."""
+class Known(NamedTuple):
+    """Events, and what their visible momenta should add up to, as rows of (px, py)."""
+
+    events: Events
+    recoil: Array
+    forward: Array
+    """The part of it that is forward; zeros where that is not known."""
+
+
+def of_z(events: Events) -> Known:
+    """The Z events without their muons, which give the recoil."""
     events, z_momentum = balanced.recoils(events)
     is_z = z_momentum.any(axis=1)
-    return events[is_z], -z_momentum[is_z]
+    return Known(events[is_z], -z_momentum[is_z], np.zeros_like(z_momentum[is_z]))
 
 
-def of_truth(events: Events) -> tuple[Events, Array]:
-    assert events.flat_truth is not None
-    return events, -missing(events.flat_truth)
+def of_truth(events: Events) -> Known:
+    truth = events.flat_truth
+    assert truth is not None
+    return Known(events, -missing(truth), -missing(truth, is_forward(truth.eta)))
+
+
+KNOWN = {"z_recoil": of_z, "true_recoil": of_truth}
+"""By the objective's name."""
+
+
+class Prepared(NamedTuple):
+    """All that the loss needs of a batch, whatever the weights for MET are. Momenta are rows of (px, py)."""
+
+    inputs: MetInputs
+    event: Tensor
+    momentum: Tensor
+    is_forward: Tensor
+    """These three are of the particles that take part; the momentum is weighted as for jets."""
+    total: Tensor
+    width: Tensor
+    recoil: Tensor
+    forward: Tensor
+    """These four are of each event: its sum with the weights for jets, σ, and what is known."""
 
 
 @dataclass(frozen=True)
 class Recoil:
-    """For the weighted sums u and the known recoils t of a batch: mean(|u − t| / σ), with the gradient of that over R.
+    """For an event's weighted sum u and its known recoil t, the loss is (|u − t| − c u∥ / |t|) / σ.
 
-    σ grows with the event's activity. R = Σ (u∥ / T) / Σ (|t| / T) is the response, with T = max(|t|, `soft_recoil`).
-    Without R, shrinking soft recoils would lower the loss and improve nothing.
+    σ grows with the event's activity. The second term makes the gradient that of the error at a fixed response:
+    without it, shrinking soft recoils would lower the loss and improve nothing. c = π |u⊥| / 2 is an estimate of the
+    error that is independent of u∥, and has no gradient. A third term does the same for the forward particles alone,
+    whose response the second lets sink: they are few, and noisy.
     """
 
-    known: Callable[[Events], tuple[Events, Array]]
-    network: Network
+    known: Callable[[Events], Known]
+    network: Cascade
     recipe: Recipe
     for_jets: GNN
     """The same network, whose weights for jets are fixed."""
 
     def __call__(self, events: Events, rng: np.random.Generator) -> Tensor | None:
-        events, known = self.known(events)
-        flat = events.flat
-        for_jets = events.flat_weights(self.for_jets(events))
+        prepared = self.prepare(events)
+        return None if prepared is None else self.loss(prepared)
+
+    def standardise_once(self, batches: Iterable[Events]) -> None:
+        """Fit the inputs' centre and spread to the first few batches, unless the weights for MET have been trained."""
+        met = self.network.met
+        assert met is not None
+        if not met.centre.any():
+            prepared = filter(None, map(self.prepare, islice(batches, _STANDARDISING_BATCHES)))
+            met.standardise(torch.cat([each.inputs.y for each in prepared]))
+
+    @torch.no_grad()
+    def prepare(self, events: Events) -> Prepared | None:
+        """None if no particle takes part."""
+        events, recoil, forward = self.known(events)
+        flat, weights = events.flat, events.flat_weights(self.for_jets(events))
         batch, _ = batch_and_queries(self.network, events)
         tensor = batch.pt.new_tensor
-        weights = self.network.for_met(batch, tensor(for_jets))
-        if not len(events) or (torch.is_grad_enabled() and not weights.requires_grad):  # no particle takes part
+        assert self.network.met is not None
+        if not self.network.met.gates(batch, tensor(weights)).any():
             return None
-        momenta = tensor(np.stack(flat.transverse, 1)) * weights.unsqueeze(1)
-        recoil = momenta.new_zeros(len(events), 2).index_add(0, batch.event, momenta)
-        width = np.sqrt(_LEAST_VARIANCE + flat.total(flat.pt * for_jets))
-        error = (((recoil - tensor(known)).square().sum(1) + 1).sqrt() / tensor(width)).mean()
+        inputs = self.network.met_inputs(batch, tensor(weights))
+        kept = inputs.kept.cpu().numpy()
+        return Prepared(
+            inputs,
+            event=batch.event.index_select(0, inputs.kept),
+            momentum=tensor(np.stack(flat.transverse, 1)[kept] * weights[kept, None]),
+            is_forward=tensor(is_forward(flat.eta[kept])),
+            total=tensor(-missing(flat, weights)),
+            width=tensor(np.sqrt(_LEAST_VARIANCE + flat.total(flat.pt * weights))),
+            recoil=tensor(recoil),
+            forward=tensor(forward),
+        )
 
-        size = np.maximum(np.hypot(*known.T), 1e-3)
-        share = 1 / np.maximum(size, self.recipe.soft_recoil)
-        response = (recoil * tensor(known * (share / size)[:, None])).sum() / float(max(share @ size, 1))
-        return error * (1 - response + response.detach())
+    def loss(self, batch: Prepared) -> Tensor:
+        assert self.network.met is not None
+        change = batch.momentum * (self.network.met(batch.inputs) - 1).unsqueeze(1)
+        seen = batch.total.index_add(0, batch.event, change)
+        error = ((seen - batch.recoil).square().sum(1) + 1).sqrt()
+        size = batch.recoil.norm(dim=1).clamp(min=self.recipe.least_recoil)
+        perpendicular = (seen[:, 0] * batch.recoil[:, 1] - seen[:, 1] * batch.recoil[:, 0]).abs() / size
+        response = (seen * batch.recoil).sum(1) / size.square()
 
-
-KNOWN = {"z_recoil": of_z, "true_recoil": of_truth}
-"""By the objective's name."""
+        forward_change = torch.zeros_like(seen).index_add(0, batch.event, change * batch.is_forward.unsqueeze(1))
+        share, soft_pt = self.recipe.forward_response
+        forward = (forward_change * batch.forward).sum(1) / (batch.forward.square().sum(1) + soft_pt**2).sqrt()
+        losses = error - math.pi / 2 * perpendicular.detach() * response - share * forward
+        return (losses * (size > self.recipe.least_recoil) / batch.width).mean()
