@@ -25,7 +25,7 @@ from coffea_pu.nn.gpu.arithmetic import deterministic, full_precision
 from coffea_pu.nn.model_file import Model
 from coffea_pu.nn.native import place
 from coffea_pu.record.labels import LV, PU, UNLABELLED
-from workflows.benchmarks.gpu import CAN_TRAIN, overlaid
+from workflows.benchmarks.gpu import CAN_TRAIN, OF_TRACKING, overlaid
 
 if CAN_TRAIN:
     from workflows.benchmarks.gpu_training import OBJECTIVES, one_epoch, training_sample
@@ -76,7 +76,8 @@ def with_puppi(batch):
 
 def neutrals(counts, **given):
     """Events of hadrons in one place, but for the columns that are given."""
-    values = {"pt": 9.0, "eta": 3.5, "phi": 0.0, "dz": math.nan, "label": UNLABELLED, "charge": 0, "pdgId": 130} | given
+    values = {"pt": 9.0, "eta": 3.5, "phi": 0.0, "label": UNLABELLED, "charge": 0, "pdgId": 130}
+    values |= dict.fromkeys(OF_TRACKING, math.nan) | given
     types = {"label": np.int8, "charge": np.int8, "pdgId": np.int32}
     columns = {name: np.full(sum(counts), value, types.get(name, np.float32)) for name, value in values.items()}
     return inference.make_batch(columns, np.cumsum([0, *counts]), np.full(len(counts), 2.5))
@@ -93,6 +94,9 @@ def edge_cases():
         eta=rng.choice([-9, -5.3, 0, 2.5, 5.4], total) + rng.normal(0, 0.4, total),
         phi=rng.normal(0, 2.5, total).clip(-math.pi, math.pi),
         dz=rng.normal(0, 0.3, total),
+        dxy=rng.normal(0, 0.05, total),
+        fromPV=rng.integers(-1, 4, total),
+        pvAssocQuality=rng.integers(-1, 8, total),
         label=rng.choice([PU, LV, UNLABELLED], total),
         charge=rng.choice([-1, 0, 1], total),
         pdgId=rng.choice([22, 130, 211, 13], total),
@@ -257,7 +261,9 @@ class OnGpu(unittest.TestCase):
                 queries = torch.nonzero(batch.label == UNLABELLED).squeeze(1).int()
                 logits = network(batch, queries)
                 torch.nn.functional.binary_cross_entropy_with_logits(logits, batch.pt[queries].tanh()).backward()
-                gradients.append(torch.cat([parameter.grad.flatten().cpu() for parameter in network.parameters()]))
+                gradients.append(
+                    torch.cat([p.grad.flatten().cpu() for p in network.parameters() if p.grad is not None])
+                )
             torch.testing.assert_close(*gradients, atol=2e-3 * float(gradients[0].abs().max()), rtol=0)
 
     @needs_training

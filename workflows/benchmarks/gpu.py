@@ -27,6 +27,9 @@ from workflows.benchmarks import plain_pyg
 CAN_TRAIN = sys.version_info >= (3, 14) and importlib.util.find_spec("awkward") is not None
 """Whether the rest of the package runs here. The networks alone also run on Python 3.12."""
 
+OF_TRACKING = ("dz", "dxy", "fromPV", "pvAssocQuality")
+"""The default network's columns that particle level lacks."""
+
 _CPU = torch.device("cpu")
 _CHUNK_EVENTS = 500  # about as many as a job gives the network at once
 _EDGE_EVENTS = 1000  # for the networks that list their edges, which are slower
@@ -55,7 +58,8 @@ def overlaid(events: int, pileup: float) -> graph.Batch:
         label = np.where(row[:, 3] == 0, UNLABELLED, np.arange(len(row)) < sizes[0]).astype("f4")
         rows.append(rng.permutation(np.column_stack([row, label])))
     pt, eta, phi, charge, pdg_id, label = np.concatenate(rows).T
-    columns = {"pt": pt, "eta": eta, "phi": phi, "label": label.astype("i1"), "dz": np.full_like(pt, np.nan)}
+    columns = {"pt": pt, "eta": eta, "phi": phi, "label": label.astype("i1")}
+    columns |= dict.fromkeys(OF_TRACKING, np.full_like(pt, np.nan))
     columns |= {"charge": charge.astype("i1"), "pdgId": pdg_id.astype("i4")}
     return inference.make_batch(columns, np.cumsum([0, *map(len, rows)]), np.full(events, 4.0))
 
