@@ -36,12 +36,13 @@ def compare(
     batches = data.store.whole(data.held_out, _BATCH_EVENTS)
     rows = [Imbalance.of(events, balanced.find(events), {**methods, **more}, _SOURCE) for events in batches]
     pool = data.held_out_pool if embed else None
-    return Comparison(joined(rows), pool and Embedding.of(data.store, data.held_out, pool, methods))
+    return Comparison(joined(rows), Embedding.of(data.store, data.held_out, pool, methods) if pool else None)
 
 
 def validate(networks: Mapping[str, Method], data: Data) -> dict[str, Any]:
     """What the model file stores of its scores. The trained network comes first."""
-    compared, more = {**networks, "PUPPI": Puppi()}, {"PUPPI, no cuts": Puppi(cuts=False)}
+    compared: dict[str, Method] = {**networks, "PUPPI": Puppi()}
+    more: dict[str, Method] = {"PUPPI, no cuts": Puppi(cuts=False)}
     found = compare(compared, data, more=more)
     stored: dict[str, dict[str, Any]] = comparison.stored(found.samples, [("network", rival) for rival in compared])
     for name, method in {**compared, **more}.items():

@@ -113,8 +113,8 @@ def jet_moves(network: Method, start: Method, batches: Iterable[Events]) -> dict
         changes.append(np.abs(mass / theirs.mass[index] - 1))
         counted, kept = matching.partnered(theirs, ours)
         total += len(counted)
-        added += np.count_nonzero(~matching.partnered(ours, theirs)[1])
-        lost += np.count_nonzero(~kept & is_forward(theirs.eta[counted]))
+        added += int((~matching.partnered(ours, theirs)[1]).sum())
+        lost += int((~kept & is_forward(theirs.eta[counted])).sum())
     change = np.concatenate(changes)
     mass_move = float(np.median(change)) if len(change) else 0.0
     return {_JET_MASS: mass_move, _FAKES: added / max(total, 1), _FORWARD: lost / max(total, 1)}

@@ -18,7 +18,7 @@ from workflows.markdown import bias_field, resolution_table, score_table
 
 CMS_TUNE, BEST, DEFAULT, RELEASED = "CMS tune", "best-tuned", "default", "released"
 _AS_IT_IS = ", also for MET"
-Settings = Mapping[str, Mapping[str, float]]
+Settings = Mapping[str, Mapping[str, Any]]
 """By observable, the arguments of `Puppi`."""
 
 
