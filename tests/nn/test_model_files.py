@@ -98,7 +98,7 @@ def test_loading_a_model_does_not_import_torchs_compiler():
 
 
 def test_an_unknown_name_lists_the_bundled_models():
-    with pytest.raises(pu.UserError, match="default, paper"):
+    with pytest.raises(pu.UserError, match="default, default_0_2, paper"):
         pu.GNN("best")
 
 

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import awkward as ak
 import numpy as np
 import pytest
@@ -132,18 +134,21 @@ def test_a_gpu_that_fails_is_reported_with_the_way_out(monkeypatch):
 
 
 def test_a_batch_that_runs_out_of_memory_is_split_and_retried(monkeypatch):
-    expected, weigh, sizes = flat(pu.GNN("paper")(EVENTS)), inference._weigh, []
+    expected, sizes = flat(pu.GNN("paper")(EVENTS)), []
+    network = Model.load("paper").network()
 
-    def small_device(network, batch, limit=1):
+    def both_weights(batch):
         sizes.append(len(batch.tracker_eta))
         if sizes[-1] > limit:
             raise torch.OutOfMemoryError("CUDA out of memory.")
-        return weigh(network, batch)
+        return network.both_weights(batch)
 
-    monkeypatch.setattr(inference, "_weigh", small_device)
+    small_device = SimpleNamespace(search=network.search, both_weights=both_weights)
+    monkeypatch.setattr(inference.script, "compiled", lambda *_: small_device)
+    limit = 1
     np.testing.assert_allclose(flat(pu.GNN("paper")(EVENTS)), expected, atol=1e-6)
     assert sizes == [3, 1, 2, 1, 1]
-    monkeypatch.setattr(inference, "_weigh", lambda network, batch: small_device(network, batch, 0))
+    limit = 0
     with pytest.raises(torch.OutOfMemoryError):
         pu.GNN("paper")(EVENTS)
 
