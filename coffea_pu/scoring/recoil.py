@@ -15,6 +15,8 @@ from coffea_pu.scoring.paired import Resamples, effective, enough, ratio
 EDGES = (12.0, 25.0, 50.0, 100.0)
 """Between the bins of the true recoil."""
 _LEAST_EVENTS = 10
+_LEAST_RESAMPLED = 0.5
+"""Of the response. One resample in which it is near 0 would otherwise be all of the error."""
 _LEAST_SIGNAL = 50.0
 """Of a bin's mean pT times √events. At a resolution of 10 GeV, its response is then known to a fifth."""
 
@@ -37,6 +39,7 @@ def error_at_equal_response(seen: Array, true: Array, events: Resamples, edges: 
     for in_bin in _bins(true_pt, events.weight, edges):
         among = events[in_bin]
         response = ratio(among.total(parallel[in_bin]), among.total(true_pt[in_bin]))
+        response = np.maximum(response, _LEAST_RESAMPLED * response[0])
         scale = ratio(np.ones_like(response), response).astype(np.float32)
         dx, dy = (seen[in_bin, k, None].astype(np.float32) * scale - true[in_bin, k, None] for k in (0, 1))
         distance[in_bin] = np.hypot(dx, dy)

@@ -35,3 +35,10 @@ def test_bins_that_are_too_small_are_merged_and_too_few_events_have_no_score():
     )
     for size in (0, 5):
         assert np.isnan(error_at_equal_response(*recoils(size))).all()
+
+
+def test_a_response_that_is_hardly_known_gives_a_large_error_and_no_absurd_one():
+    rng = np.random.default_rng(0)
+    true = rng.normal(0, 8, (50, 2))
+    samples = error_at_equal_response(0.6 * true + rng.normal(0, 15, true.shape), true, Resamples.of(np.ones(50)))
+    assert 0.1 < samples.std() / samples[0] < 1
