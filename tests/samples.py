@@ -12,7 +12,7 @@ import coffea_pu as pu
 from coffea_pu.formats.sample import write_sample
 from coffea_pu.simulation import pretraining, random_detectors
 from coffea_pu.simulation.bundled import bundled
-from coffea_pu.simulation.overlay import baskets, overlay
+from coffea_pu.simulation.overlay import baskets, flattened, overlay
 
 DATA = Path(__file__).with_name("data")
 COMMAND = [sys.executable, "-m", "coffea_pu.cli"]
@@ -32,7 +32,7 @@ def make_events(process, count, pileup):
 
 def detected(process, count, pileup, detector=random_detectors.CMS):
     """Events through the parametrised detector. The demo's collisions have no particle below 0.5 GeV."""
-    hard, pool = (pretraining.collisions(ak.with_field(bundled(name), 0.0, "rho")) for name in (process, "pileup"))
+    hard, pool = (flattened(ak.with_field(bundled(name), 0.0, "rho")) for name in (process, "pileup"))
     supply, rng = pretraining.Pretraining(hard, pool), np.random.default_rng(0)
     return pretraining.joined([supply.event(rng, detector, pileup) for _ in range(count)])
 

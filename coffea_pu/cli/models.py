@@ -77,11 +77,12 @@ def validate(files: Names, output: Path, names: Names, model: Names, device: str
 @click.option("--process", default="znunu", help="znunu, hbb, zmumu, dijet, wlnu, ttbar, vbf, pileup, and others.")
 @click.option("-n", "--events", type=click.IntRange(1), default=1000)
 @click.option("--pileup", type=click.FloatRange(0), default=80.0, help="The mean number of pileup collisions.")
+@click.option("--detector", help="A fast one: cms, delphes-cms, delphes-atlas or phase2. [default: particle level]")
 @click.option("--seed", default=1, help="Samples with different seeds share no collision.")
 @click.option("--tune", default="4c", help="Pythia's tune: 4c or monash.")
 @click.option("--pool-size", type=click.IntRange(1), help="Pileup collisions to draw from. [default: up to 20000]")
 @options.overwrite
 @options.quiet
 def simulate(**settings: Any) -> None:
-    """Simulate a particle-level sample with Pythia 8."""
+    """Simulate a sample with Pythia 8."""
     click.echo(f"Wrote {pu.simulate(**settings)}")

@@ -7,10 +7,10 @@ import awkward as ak
 import numpy as np
 
 from coffea_pu.errors import InputError
-from coffea_pu.formats import delphes_truth
+from coffea_pu.formats import delphes_truth, partons
 from coffea_pu.formats.protocol import Format
 from coffea_pu.io.branches import Columns, flatten
-from coffea_pu.record.events import VERTEX_EFFICIENCY, Events
+from coffea_pu.record.events import DELPHES, VERTEX_EFFICIENCY, Events
 from coffea_pu.record.labels import LV, PU, UNLABELLED
 from coffea_pu.record.particles import NEUTRAL_HADRON, PHOTON, Array, Particles
 
@@ -22,6 +22,7 @@ _WEIGHT = "Event.Weight"
 _NUMBER = "Event.Number"
 _COLLECTIONS = ("EFlowTrack", "EFlowPhoton", "EFlowNeutralHadron", "ParticleFlowCandidate", "Particle")
 _LEAVES = "PT ET Eta Phi Mass Charge PID Status IsPU IsRecoPU Z Zd DZ fUniqueID Particle Particles"
+_PARTON_LEAVES = {"pt": "PT", "eta": "Eta", "phi": "Phi", "pdgId": "PID", "status": "Status"}
 _TOWERS = {"EFlowPhoton": PHOTON, "EFlowNeutralHadron": NEUTRAL_HADRON}
 _SMEARING = 0.5  # mm: the reach of a vertex, where the card smears z
 _VERTEX_RESOLUTION = 0.1  # mm: ZVertexResolution of the stock pileup cards
@@ -75,8 +76,16 @@ def _read(columns: Columns, truth: bool, **acceptance: float | None) -> Events:
         weight=columns.event_weights(_WEIGHT) if truth else None,
         load_truth=lambda: delphes_truth.generated(columns) if truth and "Particle.PT" in columns else None,
         load_hard_fraction=hard_fraction,
+        load_partons=lambda: _partons(columns) if truth else None,
+        kind=DELPHES,
         **acceptance,
     )
+
+
+def _partons(columns: Columns) -> Particles | None:
+    """The stock cards write all generator particles. A card that keeps only the stable ones can add `Parton`."""
+    name = "Parton" if "Parton.PT" in columns else "Particle"
+    return partons.read(columns, {field: f"{name}.{leaf}" for field, leaf in _PARTON_LEAVES.items()})
 
 
 class _Joined:
@@ -185,6 +194,7 @@ FORMAT = Format(
         _NUMBER,
         "Vertex.Z",
         "Vertex.Index",
+        *(f"Parton.{leaf}" for leaf in _PARTON_LEAVES.values()),
         *(f"{n}.{leaf}" for n in _COLLECTIONS for leaf in _LEAVES.split()),
     ),
     sizes=lambda columns: (f"{_tracks(columns)}.PT", tuple(f"{name}_size" for name in _COLLECTIONS)),

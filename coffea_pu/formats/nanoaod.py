@@ -7,17 +7,21 @@ import awkward as ak
 import numpy as np
 
 from coffea_pu.errors import InputError
-from coffea_pu.formats import cms
+from coffea_pu.formats import cms, partons
 from coffea_pu.formats.protocol import Format
 from coffea_pu.io.branches import Columns
 from coffea_pu.io.files import reading
-from coffea_pu.record.events import NUMBERS, VERTEX_EFFICIENCY, Events
+from coffea_pu.record.events import CMS, FAST_DETECTOR, NUMBERS, PARTICLE_LEVEL, VERTEX_EFFICIENCY, Events
 from coffea_pu.record.labels import UNLABELLED, USED_IN_FIT
 from coffea_pu.record.on_demand import OnDemand
 from coffea_pu.record.particles import FIELDS, Array, Particles, is_lepton
 from coffea_pu.record.version_1_labels import with_version_1_labels
 
-SAMPLE_VERSION = 1
+SAMPLE_VERSION = 2
+SAMPLE_LABEL = "PFCands_label"
+"""Only a sample with a detector has this branch."""
+SAMPLE_PARTONS = "Partons"
+PARTON_FIELDS = ("pt", "eta", "phi", "pdgId", "status")
 STORED_MET = ("RawPuppiMET", "DeepMETResolutionTune", "DeepMETResponseTune")
 HOW_TO_MAKE = (
     "Run on the MiniAOD instead, or make a PFNano with all candidates: addPFCands(process, runOnMC, allPF=True) in "
@@ -62,6 +66,10 @@ def _read(columns: Columns, truth: bool, **acceptance: float | None) -> Events:
             return None
         return columns.particles({field: f"GenCands_{field}" for field in FIELDS})
 
+    def outgoing() -> Particles | None:
+        table = "GenPart" if version is None else SAMPLE_PARTONS
+        return partons.read(columns, {field: f"{table}_{field}" for field in PARTON_FIELDS}) if truth else None
+
     return Events.assemble(
         particles,
         label,
@@ -70,6 +78,8 @@ def _read(columns: Columns, truth: bool, **acceptance: float | None) -> Events:
         weight=columns.event_weights(_WEIGHT) if truth else None,
         stored_met=OnDemand([name for name in STORED_MET if f"{name}_pt" in columns], partial(cms.stored_met, columns)),
         load_truth=generated,
+        load_partons=outgoing,
+        kind=CMS if version is None else FAST_DETECTOR if SAMPLE_LABEL in columns else PARTICLE_LEVEL,
         load_hard_fraction=lambda: columns.optional("PFCands_hardFraction") if truth else None,
         **{key: columns.optional(name) if acceptance[key] is None else acceptance[key] for key, name in stated.items()},
     )
@@ -103,6 +113,8 @@ def _pf_candidates(columns: Columns, simulated: bool) -> tuple[Particles, Array,
     for name in ("puppiWeight", "puppiWeightNoLep"):
         if f"PFCands_{name}" in columns:
             further[name] = columns.flat(f"PFCands_{name}").astype(np.float32).clip(0, 1)
+    if simulated and SAMPLE_LABEL in columns:
+        return particles.with_columns(**further), columns.flat(SAMPLE_LABEL), SAMPLE_LABEL
     label, label_source = _track_labels(columns, particles.with_columns(**further))
     if simulated:  # its fromPV is only the label, and has no loose tracks
         further.pop("fromPV", None)
@@ -174,7 +186,8 @@ def runs_sumw(events: Any, source: str) -> float | None:
 FORMAT = Format(
     detect=_detect,
     branches=(
-        *(f"*{table}*" for table in (*_TABLES, "GenCands", "ScoutingPrimaryVertex")),
+        *(f"*{table}*" for table in (*_TABLES, "GenCands", SAMPLE_PARTONS, "ScoutingPrimaryVertex")),
+        *("nGenPart", *(f"GenPart_{field}" for field in PARTON_FIELDS)),
         *("Sample_*", "PV_*", "Pileup_nPU", *NUMBERS, _WEIGHT, *(f"{name}_*" for name in STORED_MET)),
     ),
     sizes=lambda columns: (f"{_table(columns)}_pt", (f"n{_table(columns)}", "nGenCands")),

@@ -27,6 +27,9 @@ NUMBERS = ("run", "luminosityBlock", "event")
 
 SIMULATED_RUN = 1
 
+PARTICLE_LEVEL, FAST_DETECTOR, DELPHES, CMS = "particle level", "the fast detector", "Delphes", "CMS"
+"""The kinds of input. A calibration holds for one of them."""
+
 STORED_RADIUS = 0.4
 """Of the experiment's own jets."""
 
@@ -78,6 +81,8 @@ class Events:
         n_bad: Per event: the candidates that were no numbers. Each keeps its slot, with a pT of 0.
         run, luminosityBlock, event: Per event: its numbers, or None where the input has none.
         is_data: True for collision data, False for simulation, and None where nothing tells.
+        kind: What the particles come from: `"particle level"`, `"the fast detector"`, `"Delphes"` or `"CMS"`. None for
+            events that are made from arrays.
         label_source: What the track labels were taken from.
         stored_met: The experiment's own MET estimates, by name, as rows of (px, py).
         stored_jets: The experiment's own corrected jets of radius 0.4, by name, as flat four-vectors.
@@ -85,6 +90,7 @@ class Events:
         entries: Per event: its entry in the file, or None if that is not known.
         load_truth: Gives the generator particles, or None, or the reason why they cannot be used.
         load_hard_fraction: Gives each particle's true share from the leading vertex, or None.
+        load_partons: Gives the quarks and gluons that leave the hard process, or None.
 
     Example:
         >>> events = pu.read("znunu.root")
@@ -104,11 +110,13 @@ class Events:
     luminosityBlock: Array | None = None
     event: Array | None = None
     is_data: bool | None = None
+    kind: str | None = None
     stored_met: Mapping[str, Array] = field(default_factory=dict)
     stored_jets: Mapping[str, Particles] = field(default_factory=dict)
     estimated: frozenset[str] = frozenset()
     load_truth: Callable[[], Particles | str | None] = field(default_factory=lambda: partial(_given, None))
     load_hard_fraction: Callable[[], Array | None] = field(default_factory=lambda: partial(_given, None))
+    load_partons: Callable[[], Particles | None] = field(default_factory=lambda: partial(_given, None))
     entries: Array | None = None
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
@@ -157,6 +165,7 @@ class Events:
         state = {item.name: getattr(self, item.name) for item in fields(self) if item.init}
         state["load_truth"] = partial(_given, self._loaded_truth)
         state["load_hard_fraction"] = partial(_given, self.hard_fraction)
+        state["load_partons"] = partial(_given, self.load_partons())
         return partial(Events, **state), ()
 
     def __getitem__(self, selection: int | slice | ArrayLike) -> Events:
@@ -168,13 +177,8 @@ class Events:
         """The events of these numbers. Number −1 gives an event with no particles and no weight."""
         index, offsets = self.flat.locate(events)
 
-        def truth() -> Particles | str | None:
-            loaded = self._loaded_truth
-            return loaded.take(*loaded.locate(events)) if isinstance(loaded, Particles) else loaded
-
-        def stored_jets(name: str) -> Particles:
-            jets = self.stored_jets[name]
-            return jets.take(*jets.locate(events))
+        def of_these(particles: Any) -> Any:
+            return particles.take(*particles.locate(events)) if isinstance(particles, Particles) else particles
 
         per_event: dict[str, Any] = {
             name: np.append(getattr(self, name), empty)[events] for name, empty in _PER_EVENT.items()
@@ -189,8 +193,9 @@ class Events:
             stored_met=OnDemand(
                 self.stored_met, lambda name: np.append(self.stored_met[name], [[0, 0]], axis=0)[events]
             ),
-            stored_jets=OnDemand(self.stored_jets, stored_jets),
-            load_truth=truth,
+            stored_jets=OnDemand(self.stored_jets, lambda name: of_these(self.stored_jets[name])),
+            load_truth=lambda: of_these(self._loaded_truth),
+            load_partons=lambda: of_these(self.load_partons()),
             load_hard_fraction=lambda: None if self.hard_fraction is None else self.hard_fraction[index],
             entries=None if self.entries is None else np.append(self.entries, -1)[events],
             **per_event,

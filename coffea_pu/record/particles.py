@@ -17,6 +17,9 @@ Array = NDArray[Any]
 MAX_PARTICLES = 100_000
 """The most particles in one event: about pileup 3,000."""
 
+GLUON = 21
+OUTGOING = 23
+"""Pythia's status of what leaves the hard process."""
 INVISIBLE = (12, 14, 16, 18, 39, 51, 52, 53, 1000022, 1000039)
 """PDG codes of neutrinos, gravitons, dark matter and the lightest superpartners."""
 
@@ -151,6 +154,11 @@ class Particles:
         counts = np.append(self.counts, 0)[events]
         offsets = np.concatenate([[0], np.cumsum(counts)])
         return np.arange(offsets[-1]) + np.repeat(self.offsets[events] - offsets[:-1], counts), offsets
+
+
+def is_parton(pdg_id: Array) -> Array:
+    """A gluon, or a quark that makes a jet."""
+    return (pdg_id == GLUON) | ((pdg_id != 0) & (np.abs(pdg_id) <= 5))
 
 
 def is_lepton(pdg_id: Array) -> Array:

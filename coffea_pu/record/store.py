@@ -24,6 +24,7 @@ def detached(events: Events, truth: Particles | None = None, hard_fraction: Arra
         stored_met={},
         stored_jets={},
         load_truth=lambda: truth,
+        load_partons=lambda: None,
         load_hard_fraction=lambda: hard_fraction,
     )
 

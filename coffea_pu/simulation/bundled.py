@@ -9,9 +9,8 @@ import numpy as np
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import FIELDS
 from coffea_pu.simulation import random_detectors
-from coffea_pu.simulation.detector import COLUMNS, reconstruct
-from coffea_pu.simulation.overlay import baskets, overlay
-from coffea_pu.simulation.pretraining import collisions, joined
+from coffea_pu.simulation.detector_level import detect_chunk
+from coffea_pu.simulation.overlay import baskets, flattened, overlay
 
 POOL = Path(__file__).with_name("demo_pool.npz")
 PILEUP = 80
@@ -31,17 +30,8 @@ def simulated(hard: ak.Array, pool: ak.Array, detector: bool, seed: int) -> Iter
     if not detector:
         yield from (events for events, _ in overlay(baskets(hard), pool, PILEUP, seed))
         return
-    rng, soft = np.random.default_rng(seed), collisions(ak.with_field(pool, 0.0, "rho"))
+    rng, soft = np.random.default_rng(seed), flattened(ak.with_field(pool, 0.0, "rho"))
     for chunk in baskets(hard):
-        signal, events = collisions(ak.with_field(chunk, 0.0, "rho")), []
-        for start, stop in zip(signal.offsets[:-1], signal.offsets[1:], strict=True):
-            truth = {name: values[start:stop] for name, values in signal.columns.items()}
-            index, offsets = soft.locate(rng.choice(len(soft), rng.poisson(PILEUP), replace=False))
-            collision = np.repeat(np.arange(len(offsets)), [stop - start, *np.diff(offsets)])
-            both = {name: np.concatenate([truth[name], soft.columns[name][index]]) for name in truth}
-            both["phi"] += np.append(0, rng.uniform(0, 2 * np.pi, len(offsets) - 1))[collision]
-            inputs = (both[name] for name in ("pt", "eta", "phi", "charge", "pdgId", "rho"))
-            z = rng.normal(0, _BEAM_LENGTH, len(offsets))
-            rows = reconstruct(*inputs, collision, z, random_detectors.CMS, rng.integers(2**31))
-            events.append((dict(zip(COLUMNS, rows.T, strict=True)), truth))
-        yield joined(events)
+        yield detect_chunk(
+            random_detectors.DELPHES_CMS, flattened(ak.with_field(chunk, 0.0, "rho")), soft, PILEUP, rng
+        )[0]

@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import awkward as ak
 import numpy as np
 
 from coffea_pu.record.events import Events
 from coffea_pu.record.labels import LV, PU, UNLABELLED
 from coffea_pu.record.particles import FIELDS, NEUTRAL_HADRON, PHOTON, Array, Particles, wrap_phi
 from coffea_pu.simulation import random_detectors
-from coffea_pu.simulation.detector import COLUMNS, NOISE, Detector, reconstruct
+from coffea_pu.simulation.detector import COLUMNS, NOISE, Detector
+from coffea_pu.simulation.detector_level import OF_TRACKING, Collision, detected, flat, together
 
 MAX_ETA = 5.5
 """Of the collisions that go in: a little beyond any calorimeter, since charged particles bend."""
@@ -29,15 +29,7 @@ _LONE_PHOTON = (PHOTON, 0, (15, 150), (0, 2.5))
 # isolated photons. The rate of true ones sets the balance between keeping those and making fake jets.
 _PHOTONS, _PHOTONS_IF_NOISY, _NOISY = 0.2, 0.02, 0.25  # shares of the events, and GeV
 _DISPLACED, _BEYOND_THE_TRACKER = 5.0, 150.0  # cm from the beam: a loose track, and none
-_OF_TRACKING = ("dz", "dxy", "fromPV", "pvAssocQuality")
 _ONLY_DZ = 0.1  # the share of the events of a CMS-like detector
-Collision = dict[str, Array]
-
-
-def collisions(generated: ak.Array) -> Particles:
-    """The output of `Generator` as flat columns."""
-    columns = {field: ak.flatten(generated[field]).to_numpy() for field in (*FIELDS, "rho")}
-    return Particles.checked(columns, ak.num(generated).to_numpy(), "collision {}".format)
 
 
 @dataclass(frozen=True)
@@ -63,19 +55,12 @@ class Pretraining:
             highest = 100 if detector is not None and detector.tracker.end < 3 and rng.random() < 0.75 else 220
             pileup = rng.uniform(0, 12) if rng.random() < 0.08 else rng.uniform(10, highest)
         drawn = rng.integers(len(self.pool), size=rng.poisson(pileup))
-        index, offsets = self.pool.locate(drawn)
-        soft = {name: values[index] for name, values in self.pool.columns.items()}
-        number = np.repeat(np.arange(len(drawn)), np.diff(offsets))
-        soft["phi"] = soft["phi"] + rng.uniform(0, 2 * np.pi, len(drawn)).astype(np.float32)[number]
-        both = {name: np.concatenate([hard[name], soft[name]]) for name in hard}
-        collision = np.concatenate([np.zeros(len(hard["pt"]), int), number + 1])
+        both, collision = together(hard, self.pool.take(*self.pool.locate(drawn)), rng)
 
         if detector is None:
             seen, hard = _particle_level(both, collision, rng)
         else:
-            z = rng.normal(0, rng.uniform(3.3, 6), len(drawn) + 1)
-            inputs = (both[name] for name in ("pt", "eta", "phi", "charge", "pdgId", "rho"))
-            rows = reconstruct(*inputs, collision, z, detector, rng.integers(2**31))
+            rows = detected(both, collision, rng.normal(0, rng.uniform(3.3, 6), len(drawn) + 1), detector, rng)
             if rng.random() < _PT_CUT:
                 rows = rows[rows[:, 0] > rng.uniform(0.3, 1.1)]
             seen = dict(zip(COLUMNS, rows.T, strict=True))
@@ -109,7 +94,7 @@ class Pretraining:
 def _lacking(detector: Detector, rng: np.random.Generator) -> tuple[str, ...]:
     """The columns that a file of this detector would not have."""
     if not detector.vertexing.loose or rng.random() < _ONLY_DZ:
-        return _OF_TRACKING[1:]
+        return OF_TRACKING[1:]
     return ("fromPV",) if detector.vertexing.dz_min_pt else ()  # as in stock PFNano
 
 
@@ -124,16 +109,10 @@ def _particle_level(both: Collision, collision: Array, rng: np.random.Generator)
     wrong = rng.random(len(kept)) < (rng.uniform(0, 0.02) if rng.random() < 0.1 else 0)
     seen["charge"] = seen["charge"] * (np.abs(seen["eta"]) < tracker_eta)
     seen["label"] = np.where(seen["charge"] == 0, UNLABELLED, np.where(is_hard != wrong, LV, PU))
-    return seen | dict.fromkeys(_OF_TRACKING, np.full(len(kept), np.nan)), truth
+    return seen | dict.fromkeys(OF_TRACKING, np.full(len(kept), np.nan)), truth
 
 
 def joined(events: list[tuple[Collision, Collision]]) -> Events:
-    def flat(parts: tuple[Collision, ...], *further: str) -> Particles:
-        names = ("pt", "eta", "phi", "charge", "pdgId", *further)
-        columns = {name: np.concatenate([part[name] for part in parts]) for name in names}
-        counts = np.array([len(part["pt"]) for part in parts])
-        return Particles.checked(columns | {"mass": np.zeros(counts.sum())}, counts, "event {}".format)
-
     seen, hard = zip(*events, strict=True)
     label, truth = np.concatenate([part["label"] for part in seen]), flat(hard)
-    return Events.assemble(flat(seen, *_OF_TRACKING), label, "the simulation", is_data=False, load_truth=lambda: truth)
+    return Events.assemble(flat(seen, *OF_TRACKING), label, "the simulation", is_data=False, load_truth=lambda: truth)

@@ -1,13 +1,14 @@
 """Single collisions from Pythia 8, at particle level."""
 
 import zlib
+from collections.abc import Iterator
 
 import awkward as ak
 import numpy as np
 from tqdm.auto import tqdm
 
 from coffea_pu.errors import UserError
-from coffea_pu.record.particles import INVISIBLE
+from coffea_pu.record.particles import INVISIBLE, OUTGOING, Array, is_parton
 
 MIN_PT = 0.5
 MAX_ETA = 4.0
@@ -101,24 +102,35 @@ class Generator:
 
     def take(self, count: int, progress: bool = False) -> ak.Array:
         """The next `count` collisions."""
-        batches = []
+        return ak.concatenate(list(map(self._visible, self._records(count, progress))))
+
+    def take_with_partons(self, count: int) -> tuple[ak.Array, ak.Array]:
+        """The same, and the quarks and gluons that leave each one's hard process."""
+        batches = [(self._visible(record), self._partons(record)) for record in self._records(count, False)]
+        visible, partons = map(ak.concatenate, zip(*batches, strict=True))
+        return visible, partons
+
+    def _records(self, count: int, progress: bool) -> Iterator[ak.Array]:
         with tqdm(total=count, desc=self._process, unit="collision", disable=not progress) as bar:
             while count > 0:
-                batches.append(self._visible(self._pythia.nextBatch(min(count, _BATCH)).prt))
-                count -= len(batches[-1])
-                bar.update(len(batches[-1]))
-        return ak.concatenate(batches)
+                record = self._pythia.nextBatch(min(count, _BATCH)).prt
+                count -= len(record)
+                bar.update(len(record))
+                yield record
 
     def _visible(self, record: ak.Array) -> ak.Array:
+        status, pdg_id = (ak.flatten(record[field]).to_numpy() for field in ("status", "id"))
+        return self._particles(record, (status > 0) & ~np.isin(np.abs(pdg_id), INVISIBLE), self._max_eta)
+
+    def _partons(self, record: ak.Array) -> ak.Array:
+        status, pdg_id = (ak.flatten(record[field]).to_numpy() for field in ("status", "id"))
+        return self._particles(record, (np.abs(status) == OUTGOING) & is_parton(pdg_id), self._max_eta + 1)
+
+    def _particles(self, record: ak.Array, wanted: Array, max_eta: float) -> ak.Array:
         flat = ak.flatten(record)
         px, py, pz = (flat["p"][axis].to_numpy() for axis in ("px", "py", "pz"))
         pt, pdg_id = np.hypot(px, py), flat["id"].to_numpy()
-        keep = np.flatnonzero(
-            (flat["status"].to_numpy() > 0)
-            & (pt > self._min_pt)
-            & (np.abs(pz) < pt * np.sinh(self._max_eta))
-            & ~np.isin(np.abs(pdg_id), INVISIBLE)
-        )
+        keep = np.flatnonzero(wanted & (pt > self._min_pt) & (np.abs(pz) < pt * np.sinh(max_eta)))
         species, of_species = np.unique(pdg_id[keep], return_inverse=True)
         charges = np.array([self._pythia.particleData.charge(int(code)) for code in species], np.int32)
         particles = {

@@ -59,7 +59,8 @@ PHASE_2 = Detector(
 )  # fmt: skip
 """These three follow the settings of Delphes' cards."""
 
-FAMILIES = (CMS, DELPHES_CMS, DELPHES_ATLAS, PHASE_2)
+BY_NAME = {"cms": CMS, "delphes-cms": DELPHES_CMS, "delphes-atlas": DELPHES_ATLAS, "phase2": PHASE_2}
+FAMILIES = tuple(BY_NAME.values())
 _SHARES = (0.5, 0.3, 0.1, 0.1)
 _MIXED = 0.06  # the chance that a part comes from any family
 

@@ -17,6 +17,7 @@ from coffea_pu.nn.model_file import Model
 from coffea_pu.nn.native import place
 from coffea_pu.nn.network import Network
 from coffea_pu.simulation import pretraining
+from coffea_pu.simulation.overlay import flattened
 from coffea_pu.training.fit import Optimiser, train_only
 from coffea_pu.training.objectives.flow import Flow
 from coffea_pu.training.objectives.recoil import Recoil, of_truth
@@ -51,7 +52,7 @@ def supply(folder: Path, soft_repeats: int) -> pretraining.Pretraining:
     cache = Cache(folder, "pretraining", POOL, min_pt=0.0, max_eta=pretraining.MAX_ETA)
     hard, soft = ([cache.collisions("train", *item) for item in counts.items()] for counts in (HARD, SOFT))
     both = ak.concatenate(hard + soft * soft_repeats)
-    return pretraining.Pretraining(*map(pretraining.collisions, (both, cache.collisions("train", "pileup", POOL))))
+    return pretraining.Pretraining(*map(flattened, (both, cache.collisions("train", "pileup", POOL))))
 
 
 def _widened(start: Network) -> Network:

@@ -22,6 +22,7 @@ module PileUpMerger PileUpMerger {
 module TreeWriter TreeWriter {
   set Branch {}
   add Branch Delphes/stableParticles Particle GenParticle
+  add Branch Delphes/partons Parton GenParticle
   add Branch PileUpMerger/vertices Vertex Vertex
   add Branch @TRACKS@/eflowTracks EFlowTrack Track
   add Branch @PHOTONS@/eflowPhotons EFlowPhoton Tower

@@ -8,14 +8,22 @@ import numpy as np
 import uproot
 
 from coffea_pu.errors import InputError
-from coffea_pu.formats import cms
+from coffea_pu.formats import cms, partons
 from coffea_pu.formats.miniaod import stored
 from coffea_pu.formats.miniaod.products import latest
-from coffea_pu.formats.miniaod.schema import BRANCHES, CANDIDATES, GENERATED, OBJECTS, MiniAODSchema
+from coffea_pu.formats.miniaod.schema import (
+    BRANCHES,
+    CANDIDATES,
+    GENERATED,
+    OBJECTS,
+    PRUNED,
+    PRUNED_MEMBERS,
+    MiniAODSchema,
+)
 from coffea_pu.formats.miniaod.tables import GENERATOR, VERTICES, generator_weight, good_vertices
 from coffea_pu.formats.protocol import Format
 from coffea_pu.io.branches import Columns, flatten
-from coffea_pu.record.events import NUMBERS, Events
+from coffea_pu.record.events import CMS, NUMBERS, Events
 from coffea_pu.record.labels import B_TRACK, TIGHT, USED_IN_FIT
 from coffea_pu.record.particles import Array, Particles, is_lepton
 from coffea_pu.record.version_1_labels import with_version_1_labels
@@ -87,6 +95,8 @@ def _read(columns: Columns, truth: bool, **acceptance: Any) -> Events:
         stored_met=stored.met(columns),
         stored_jets=stored.jets(columns),
         load_truth=lambda: _generated(columns) if truth else None,
+        load_partons=lambda: _partons(columns) if truth else None,
+        kind=CMS,
         **acceptance,
     )
 
@@ -142,6 +152,11 @@ def _generated(columns: Columns) -> Particles | None:
     pt, rapidity = np.maximum(fields["pt"], 1e-4).astype(np.float64), fields["eta"]
     fields["eta"] = np.arcsinh(np.sinh(rapidity) * np.hypot(pt, fields["mass"]) / pt)
     return Particles.checked(fields | {"charge": columns.flat(f"{product}.charge_")}, counts, columns.where)
+
+
+def _partons(columns: Columns) -> Particles | None:
+    product = latest(columns.names, PRUNED)
+    return partons.read(columns, {field: f"{product}.{member}" for field, member in PRUNED_MEMBERS.items()})
 
 
 def _weights(columns: Columns) -> Array | None:

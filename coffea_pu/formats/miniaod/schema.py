@@ -16,6 +16,11 @@ from coffea_pu.io.files import leaves_named
 
 CANDIDATES = "patPackedCandidates_packedPFCandidates__"
 GENERATED = "patPackedGenParticles_packedGenParticles__"
+PRUNED = "recoGenParticles_prunedGenParticles__"
+PRUNED_MEMBERS = {
+    **{field: f"m_state.p4Polar_.fCoordinates.f{field.title()}" for field in ("pt", "eta", "phi")},
+    **{field: f"m_state.{field}_" for field in ("pdgId", "status")},
+}
 _MEMBERS = {
     CANDIDATES: (
         *(f"packed{name}_" for name in ("Pt", "Eta", "Phi", "M", "Dz", "Dxy", "Puppiweight", "PuppiweightNoLepDiff")),
@@ -23,6 +28,7 @@ _MEMBERS = {
     ),
     VERTICES: ("ndof_", "position_.fCoordinates.f[XYZ]"),
     GENERATED: ("packedPt_", "packedY_", "packedPhi_", "packedM_", "pdgId_", "charge_"),
+    PRUNED: tuple(PRUNED_MEMBERS.values()),
     GENERATOR: ("weights_",),
 }
 BRANCHES = (
