@@ -12,10 +12,10 @@ import coffea_pu as pu
 from coffea_pu.calibration.reconstruction import Reconstruction
 from coffea_pu.physics import matching
 from coffea_pu.physics.jets import Clustering, Jets
+from coffea_pu.physics.regions import is_forward
 from coffea_pu.record.particles import Array, Particles
 from coffea_pu.scoring import paired
 from coffea_pu.scoring.paired import Resamples
-from coffea_pu.scoring.regions import is_forward
 from coffea_pu.scoring.tables import Field
 from coffea_pu.scoring.validation.reference import Outcome, Reference
 from workflows import deepmet

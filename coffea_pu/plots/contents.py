@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import hist
 
+from coffea_pu.physics.regions import ETA_SLICES, LABELS
 from coffea_pu.plots import figures, particles, trends
 from coffea_pu.scoring import scores
-from coffea_pu.scoring.regions import ETA_SLICES, LABELS
 
 SECTIONS = MET, JETS, FORWARD, SUBSTRUCTURE, PARTICLES = ("MET", "Jets", "Forward jets", "Substructure", "Particles")
 _MAPPED_METHODS = 2  # the weight distributions take two lines a method

@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from coffea_pu.physics.quantiles import LEVELS
+from coffea_pu.physics.regions import ETA_SLICES
 from coffea_pu.plots.curves import LOGARITHMIC, Curve, Look, finish, fit_x_range, parts, points, ratios
 from coffea_pu.plots.style import axes, style
 from coffea_pu.scoring import scores
 from coffea_pu.scoring.paired import UNKNOWN, Value
-from coffea_pu.scoring.regions import ETA_SLICES
 
 _WIDEST = 3.0
 _OFF_SCALE = 9.0  # the length of a bar whose end lies beyond the histogram's axis

@@ -16,7 +16,7 @@ import uhi.io
 
 from coffea_pu import private
 from coffea_pu.errors import UserError
-from coffea_pu.scoring import regions
+from coffea_pu.physics import regions
 from coffea_pu.scoring.sums import Sparse, as_kept
 
 FORMAT_VERSION = 1

@@ -8,14 +8,13 @@ import hist
 import numpy as np
 from hist import axis
 
-from coffea_pu.physics import leptons, matching
+from coffea_pu.physics import leptons, matching, regions
 from coffea_pu.physics.jets import Clustering, Jets
 from coffea_pu.physics.met import missing, parallel_and_perpendicular
+from coffea_pu.physics.regions import FORWARD_ETA
 from coffea_pu.physics.substructure import substructure
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array, wrap_phi
-from coffea_pu.scoring import regions
-from coffea_pu.scoring.regions import FORWARD_ETA
 
 JET_PT = 20.0
 """The pT from which a jet enters the distributions."""

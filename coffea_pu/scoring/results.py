@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from coffea_pu.errors import UserError
+from coffea_pu.physics import regions
 from coffea_pu.record.events import STORED_RADIUS
-from coffea_pu.scoring import regions, run_tables, scores, sums, tables
+from coffea_pu.scoring import run_tables, scores, sums, tables
 from coffea_pu.scoring.archive import FORMAT_VERSION, HISTOGRAMS, read_output
 from coffea_pu.scoring.histograms import radius_label
 from coffea_pu.scoring.paired import MIN_ENTRIES, plain, unequal

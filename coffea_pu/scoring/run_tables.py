@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from coffea_pu.scoring import regions, tables
+from coffea_pu.physics import regions
+from coffea_pu.scoring import tables
 from coffea_pu.scoring.paired import gain_key
 from coffea_pu.scoring.tables import Field, Rows, Scores
 

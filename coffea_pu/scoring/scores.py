@@ -8,10 +8,11 @@ from typing import Any
 import hist
 import numpy as np
 
+from coffea_pu.physics import regions
 from coffea_pu.physics.matching import COUNTED_PT
 from coffea_pu.physics.quantiles import LEVELS, binned_quantiles
 from coffea_pu.record.particles import Array
-from coffea_pu.scoring import paired, regions
+from coffea_pu.scoring import paired
 from coffea_pu.scoring.paired import MIN_ENTRIES, UNKNOWN, Resamples, Value, estimate
 
 MIN_MEDIAN_ENTRIES = 3

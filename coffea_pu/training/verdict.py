@@ -13,11 +13,11 @@ from coffea_pu.methods.calling import Method
 from coffea_pu.physics import matching
 from coffea_pu.physics.jets import DEFAULT_RADIUS, Clustering
 from coffea_pu.physics.met import parallel_and_perpendicular
+from coffea_pu.physics.regions import is_forward
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring import paired
 from coffea_pu.scoring.paired import MIN_ENTRIES, Resamples, Value
-from coffea_pu.scoring.regions import is_forward
 from coffea_pu.scoring.tables import gain_field
 from coffea_pu.scoring.validation.comparison import Comparison
 

@@ -3,7 +3,7 @@ import pytest
 from samples import by_hand
 
 import coffea_pu as pu
-from coffea_pu.scoring import regions
+from coffea_pu.physics import regions
 from coffea_pu.scoring.paired import Resamples
 from coffea_pu.scoring.validation.reference import Outcome, Reference
 

@@ -12,11 +12,11 @@ from coffea_pu.methods.calling import flat_weights, met_tune
 from coffea_pu.physics import matching
 from coffea_pu.physics.jets import DEFAULT_RADIUS, Clustering
 from coffea_pu.physics.met import missing, parallel_and_perpendicular
+from coffea_pu.physics.regions import is_forward
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring import paired
 from coffea_pu.scoring.paired import Resamples, Stored
 from coffea_pu.scoring.recoil import error_at_equal_response
-from coffea_pu.scoring.regions import is_forward
 from coffea_pu.scoring.tables import Field, with_gain
 from workflows.markdown import score_table
 

@@ -9,10 +9,10 @@ from coffea_pu.calibration.reconstruction import Reconstruction
 from coffea_pu.physics import matching
 from coffea_pu.physics.jets import Clustering, Jets
 from coffea_pu.physics.met import missing, parallel_and_perpendicular
+from coffea_pu.physics.regions import is_forward
 from coffea_pu.record.particles import Array, Particles
 from coffea_pu.scoring.paired import Resamples, ratio
 from coffea_pu.scoring.recoil import error_at_equal_response
-from coffea_pu.scoring.regions import is_forward
 
 RADIUS = 0.4
 DELTA_R = 0.3

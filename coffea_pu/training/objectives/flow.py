@@ -12,9 +12,9 @@ from torch.nn import functional
 from coffea_pu.nn.architectures.cascade import Cascade
 from coffea_pu.physics.jets import DEFAULT_RADIUS, Clustering
 from coffea_pu.physics.met import missing
+from coffea_pu.physics.regions import is_forward
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Particles
-from coffea_pu.scoring.regions import is_forward
 from coffea_pu.training.inputs import batch_and_queries, every_weight
 from coffea_pu.training.objectives.cones import Cones
 from coffea_pu.training.recipe import Recipe

@@ -15,9 +15,9 @@ from coffea_pu.nn.architectures.cascade import Cascade
 from coffea_pu.nn.architectures.met_weights import MetInputs
 from coffea_pu.physics import balanced
 from coffea_pu.physics.met import missing
+from coffea_pu.physics.regions import is_forward
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
-from coffea_pu.scoring.regions import is_forward
 from coffea_pu.training.inputs import batch_and_queries
 from coffea_pu.training.recipe import Recipe
 
