@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from coffea_pu.calibration.derive import Step, derive
+from coffea_pu.calibration.deriving.derive import Step, derive
 from coffea_pu.chunk_processor import Cuts, FunctionProcessor, PerEvent
 from coffea_pu.errors import UserError
 from coffea_pu.jobs.fileset import Files, identity, named_files, resolve

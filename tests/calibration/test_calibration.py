@@ -15,7 +15,7 @@ from coffea.processor import accumulate
 from samples import flat
 
 import coffea_pu as pu
-from coffea_pu.calibration.derive import derive
+from coffea_pu.calibration.deriving.derive import derive
 from coffea_pu.calibration.stored import Calibration
 
 

@@ -12,9 +12,9 @@ from coffea.processor import accumulate
 from scipy.stats import chi2
 
 import coffea_pu as pu
-from coffea_pu.calibration import measurements
 from coffea_pu.calibration.corrected import Corrected
-from coffea_pu.calibration.derive import Step, derive
+from coffea_pu.calibration.deriving import measurements
+from coffea_pu.calibration.deriving.derive import Step, derive
 from coffea_pu.calibration.stored import Calibration
 from coffea_pu.methods.calling import Method, met_tune
 from coffea_pu.methods.names import named_methods

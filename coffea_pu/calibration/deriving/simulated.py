@@ -9,9 +9,9 @@ import hist
 import numpy as np
 from scipy.optimize import brentq
 
-from coffea_pu.calibration import smoothing
-from coffea_pu.calibration.measurements import BALANCE_ETA, ETA, PT
-from coffea_pu.calibration.smoothing import Points
+from coffea_pu.calibration.deriving import smoothing
+from coffea_pu.calibration.deriving.measurements import BALANCE_ETA, ETA, PT
+from coffea_pu.calibration.deriving.smoothing import Points
 from coffea_pu.errors import UserError
 from coffea_pu.record.particles import Array
 

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from coffea_pu.calibration import measurements, noise, tables
-from coffea_pu.calibration.measurements import BALANCE_ETA, DATA, ETA, SIMULATION
+from coffea_pu.calibration import tables
+from coffea_pu.calibration.deriving import measurements, noise
+from coffea_pu.calibration.deriving.measurements import BALANCE_ETA, DATA, ETA, SIMULATION
+from coffea_pu.calibration.deriving.residual import Residual
+from coffea_pu.calibration.deriving.simulated import RAW_PT, TRUE_PT, Simulated
 from coffea_pu.calibration.reconstruction import Reconstruction
-from coffea_pu.calibration.residual import Residual
-from coffea_pu.calibration.simulated import RAW_PT, TRUE_PT, Simulated
 from coffea_pu.calibration.stored import TAG, Calibration, jet_type
 from coffea_pu.errors import UserError
 from coffea_pu.methods.calling import Method, origin

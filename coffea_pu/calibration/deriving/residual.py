@@ -12,7 +12,7 @@ from typing import Any
 import hist
 import numpy as np
 
-from coffea_pu.calibration.measurements import BALANCE_ETA, BALANCE_PT, DATA, SIMULATION
+from coffea_pu.calibration.deriving.measurements import BALANCE_ETA, BALANCE_PT, DATA, SIMULATION
 from coffea_pu.errors import UserError
 from coffea_pu.physics.quantiles import LEVELS, binned_quantiles
 from coffea_pu.record.particles import Array
