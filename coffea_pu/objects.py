@@ -1,13 +1,14 @@
 """Jets and MET as coffea objects, calibrated on request."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import awkward as ak
 import numpy as np
 
-from coffea_pu.calibration.corrected import Corrected
+from coffea_pu.calibration import pileup_id
+from coffea_pu.calibration.corrected import Corrected, Variations
 from coffea_pu.calibration.reconstruction import Reconstruction
 from coffea_pu.calibration.stored import Calibration
 from coffea_pu.errors import UserError
@@ -17,7 +18,7 @@ from coffea_pu.methods.calling import Method, is_method, origin
 from coffea_pu.methods.names import name_of
 from coffea_pu.physics import area as areas
 from coffea_pu.physics.behaviours import JET, MET, records
-from coffea_pu.physics.composition import composition
+from coffea_pu.physics.composition import composition, jet_id
 from coffea_pu.physics.jets import DEFAULT_RADIUS
 from coffea_pu.physics.substructure import substructure as substructure_of
 from coffea_pu.record.events import Events
@@ -41,7 +42,8 @@ def jets(
 
     By NanoAOD's names, each has the energy fractions `chHEF`, `neHEF`, `chEmEF`, `neEmEF`, `muEF`, `hfHEF` and
     `hfEmEF`; `nConstituents`, `nElectrons` and `nMuons`; `chMultiplicity` and `neMultiplicity`, which are rounded sums
-    of weights; and `rawFactor`, which is 1 − the uncorrected pT / `pt`.
+    of weights; `jetId`, with the bits 2 for tight and 4 for the lepton veto; and `rawFactor`, which is 1 − the
+    uncorrected pT / `pt`.
 
     Args:
         events: The event record, or NanoEvents.
@@ -53,8 +55,9 @@ def jets(
             places in `events.particles`).
         area: Give each jet its active `area`, and its event's pileup density as `event_rho`.
         substructure: Give each jet `msoftdrop`, `tau1`, `tau2` and `tau3`. No correction applies to them.
-        calibration: A file from `calibrate`, for this radius and this method. It corrects
-            `pt` and `mass`, and adds `event_rho` and the same jets varied, as `JES` and `JER`, each `.up` and `.down`.
+        calibration: A file from `calibrate`, for this radius and this method. It corrects `pt` and `mass`, and smears
+            simulation to the data's resolution. It adds `event_rho`, `puIdDisc`, and the same jets varied, each `.up`
+            and `.down`: `JER`, `JES`, and the parts of that as `JES_<source>`.
         data: Whether to apply the residual correction. By default, `events.is_data`.
 
     Example:
@@ -77,21 +80,23 @@ def jet_records(
 ) -> ak.Array:
     events = reconstruction.events
     clustered = reconstruction.jets(radius, min_pt, calibration)
-    found = clustered.jets
-    raw = clustered.raw
-    members = clustered.constituents
-    corrected = None if calibration is None else reconstruction.corrected(calibration, min_pt)
-
-    columns: dict[str, Any] = composition(events.flat, reconstruction.weights, members)
+    found, raw = clustered.jets, clustered.raw
+    variations: Variations = {}
+    columns: dict[str, Any]
+    if calibration is None:
+        columns = composition(events.flat, reconstruction.weights, clustered.constituents)
+    else:
+        columns, variations = _calibrated(reconstruction.corrected(calibration, min_pt), min_pt)
+    columns["jetId"] = jet_id(found.eta, columns)
     if area:
-        columns["area"] = areas.active(reconstruction.clustering, raw, radius)
-    if area or corrected:
+        columns["area"] = areas.active(clustered.clustering, raw, radius)
+    if area or calibration:
         columns["event_rho"] = areas.rho(events)[found.event]
     if substructure:
-        columns |= substructure_of(members, radius)
+        columns |= substructure_of(clustered.constituents, radius)
     if constituents:
-        columns["constituents"] = members.vectors
-        columns["constituent_index"] = members.particle - events.flat.offsets[found.event]
+        columns["constituents"] = clustered.constituents.vectors
+        columns["constituent_index"] = clustered.constituents.particle - events.flat.offsets[found.event]
 
     def scaled(factor: Array | float) -> dict[str, Any]:
         pt, mass = found.pt * factor, found.mass * factor
@@ -99,7 +104,19 @@ def jet_records(
         single = pt.astype(np.float32)
         return {"pt": single, "eta": found.eta, "phi": found.phi, "mass": mass, "rawFactor": 1 - raw.pt / pt} | columns
 
-    return ak.unflatten(_with_variations(JET, scaled, corrected), np.diff(found.offsets))
+    return ak.unflatten(_with_variations(JET, scaled, 1.0, variations), np.diff(found.offsets))
+
+
+def _calibrated(corrected: Corrected, min_pt: float) -> tuple[dict[str, Array], Variations]:
+    """The columns and the variations of the jets that pass `min_pt`."""
+    columns, order = dict(corrected.composition), corrected.smeared(min_pt)[1]
+    if learnt := corrected.calibration.about.get("pileup_id"):
+        columns["puIdDisc"] = pileup_id.discriminant(learnt["network"], pileup_id.features(corrected))
+
+    def passing(by_name: Mapping[str, Array]) -> dict[str, Array]:
+        return {name: values[order] for name, values in by_name.items()}
+
+    return passing(columns), {source: passing(ways) for source, ways in corrected.variations.items()}
 
 
 @partitionwise
@@ -116,8 +133,9 @@ def met(
         events: The event record, or NanoEvents.
         weights: A method, for the MET that `run` and `weights` give of it, from its variant for MET. Or one weight for
             each particle, which are used exactly as they are.
-        calibration: A file from `calibrate`, for this method. The MET then follows the corrections
-            of the jets above 15 GeV (type 1), and has a `significance`, and `JES` and `JER`, each `.up` and `.down`.
+        calibration: A file from `calibrate`, for this method. A network's MET is then scaled to a response of 1, and
+            any other follows the corrections of its jets (type 1). It has `rawPt`, `rawPhi`, a `significance`, the
+            variations of the jets, and `MET_UnclusteredEnergy`, each `.up` and `.down`.
         data: As for `jets`.
 
     Example:
@@ -128,16 +146,21 @@ def met(
 
 
 def met_records(reconstruction: Reconstruction, calibration: Calibration | None) -> ak.Array:
-    corrected = None if calibration is None else reconstruction.met_jets(calibration)
+    raw = reconstruction.met
+    if calibration is None:
+        flat = reconstruction.events.flat
+        return records(MET, _polar(raw) | {"sumEt": flat.total(flat.pt * reconstruction.met_weights)})
+    calibrated = reconstruction.calibrated_met(calibration)
+    shared = {"sumEt": calibrated.sum_et} | {f"raw{name.title()}": values for name, values in _polar(raw).items()}
 
-    def shifted(factor: Array | float) -> dict[str, Any]:
-        vector = reconstruction.met(calibration, factor)
-        columns = {"pt": np.hypot(*vector.T), "phi": np.arctan2(*vector.T[::-1]), "sumEt": reconstruction.sum_et}
-        if corrected is not None:
-            columns["significance"] = corrected.significance(vector, reconstruction.sum_et)
-        return columns
+    def columns(vector: Array) -> dict[str, Any]:
+        return _polar(vector) | shared | {"significance": calibrated.significance(vector)}
 
-    return _with_variations(MET, shifted, corrected)
+    return _with_variations(MET, columns, calibrated.nominal, calibrated.variations)
+
+
+def _polar(vector: Array) -> dict[str, Array]:
+    return {"pt": np.hypot(*vector.T), "phi": np.arctan2(*vector.T[::-1])}
 
 
 def _reconstruct(
@@ -161,11 +184,11 @@ def _reconstruct(
 
 
 def _with_variations(
-    name: str, columns: Callable[[Array | float], dict[str, Any]], corrected: Corrected | None
+    name: str, columns: Callable[[Any], dict[str, Any]], nominal: Array | float, variations: Variations
 ) -> ak.Array:
-    """Records of `columns(factor on each jet)`."""
+    """Records of `columns(nominal)`, which hold the same records of each variation."""
     varied = {
-        source: ak.zip({way: records(name, columns(factor)) for way, factor in ways.items()}, depth_limit=1)
-        for source, ways in ({} if corrected is None else corrected.variations).items()
+        source: ak.zip({way: records(name, columns(values)) for way, values in ways.items()}, depth_limit=1)
+        for source, ways in variations.items()
     }
-    return records(name, columns(1.0) | varied)
+    return records(name, columns(nominal) | varied)

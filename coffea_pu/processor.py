@@ -31,7 +31,8 @@ class PileupProcessor(ChunkProcessor):
 
     The output adds up across chunks. It holds `hist.Hist` objects with `dataset` and `method` axes, and:
 
-    - `reference`: the same histograms for the truth, and for the MET and jets that the experiment stored;
+    - `reference`: the same histograms for the truth, for the MET and jets that the experiment stored, and for the
+      raw MET of each calibrated method;
     - `cutflow`: by dataset, the number of events before the selection (`all`) and after each cut;
     - `sumw` and `generator_sumw`: by dataset, the sums of the event and generator weights before the selection. The
       second comes from a NanoAOD's `Runs` tree where there is one, and so includes what a skim removed;
@@ -90,7 +91,9 @@ class PileupProcessor(ChunkProcessor):
         optional = {"stored": StoredPuppi()} if self.stored else {}
         return assign(load_all(self.calibration), optional | dict(self.methods), self.radii)
 
-    def _fill_method(self, book: Book, name: str, reconstruction: Reconstruction, truth: Truth | None) -> str:
+    def _fill_method(
+        self, book: Book, reference: Book, name: str, reconstruction: Reconstruction, truth: Truth | None
+    ) -> str:
         """Fill one method's jets and MET, and say what was done to them."""
         calibrations = self._calibrations
         for radius in self.radii:
@@ -100,9 +103,11 @@ class PileupProcessor(ChunkProcessor):
             if self.substructure:
                 book.substructure(name, radius, jets, reconstruction.clustering)
         calibration = calibrations.get((name, self.radii[0]))
-        book.met(name, reconstruction.met(calibration), truth)
         if calibration is not None:
+            book.met(name, reconstruction.calibrated_met(calibration).nominal, truth)
+            reference.met(f"{name}, raw MET", reconstruction.met, truth)
             return CALIBRATED
+        book.met(name, reconstruction.met, truth)
         return SUBTRACTED if reconstruction.subtracts else UNCORRECTED
 
     def _notes(self, events: Events) -> dict[str, int]:
@@ -131,7 +136,7 @@ class PileupProcessor(ChunkProcessor):
         for name, method in methods.items():
             reconstruction = Reconstruction.of_method(events, name, method, source)
             weights = reconstruction.weights
-            corrections[name] = {self._fill_method(book, name, reconstruction, truth): len(events)}
+            corrections[name] = {self._fill_method(book, reference, name, reconstruction, truth): len(events)}
             if puppi is not None:
                 book.neutrals(name, weights, puppi)
                 if truth is not None:

@@ -1,15 +1,16 @@
 """A method's jets and MET on a chunk. The Python calls, the processor and every command take them from here."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 import awkward as ak
 
-from coffea_pu.calibration.corrected import TYPE_1_PT, Corrected
-from coffea_pu.calibration.stored import Calibration
-from coffea_pu.methods.calling import Method, flat_weights, met_tune
+from coffea_pu.calibration.corrected import Corrected
+from coffea_pu.calibration.met import TYPE_1_PT, CalibratedMET
+from coffea_pu.calibration.stored import BY_RESPONSE, TYPE_1, Calibration
+from coffea_pu.methods.calling import Method, flat_weights, is_network, jet_tune, met_tune, origin
 from coffea_pu.physics import area
 from coffea_pu.physics.jets import Clustering, FoundJets
 from coffea_pu.physics.met import missing
@@ -28,24 +29,37 @@ class Reconstruction:
     subtracts: bool = False
     """Whether jets that get no calibration have ρA subtracted."""
     data: bool | None = None
-    _corrected: dict[Calibration, tuple[float, Corrected]] = field(default_factory=dict)
+    by_response: bool = False
+    """Whether the MET is a network's own, which a calibration scales as a whole."""
+    weigh_for_calibration: Callable[[], Array] | None = None
+    """A network's weights for jets, where `weigh` gives those for MET."""
+    _corrected: dict[Calibration, Corrected] = field(default_factory=dict)
 
     @classmethod
     def of_method(cls, events: Events, name: str, method: Method, source: str, data: bool | None = None) -> Self:
         """`name` and `source` say in an error which method failed on which file."""
-        for_met = met_tune(method, events)
+
+        def weigh(variant: Method) -> Callable[[], Array] | None:
+            return None if variant == method else lambda: flat_weights(name, variant, events, source)
+
         return cls(
             events,
             lambda: flat_weights(name, method, events, source),
-            None if for_met == method else lambda: flat_weights(name, for_met, events, source),
+            weigh(met_tune(method, events)),
             area.needs_subtraction(method),
             data,
+            is_network(method),
+            weigh(jet_tune(method)),
         )
 
     @classmethod
     def of_weights(cls, events: Events, weights: ak.Array, data: bool | None = None) -> Self:
-        """Exactly these weights, for both jets and MET."""
-        return cls(events, lambda: events.flat_weights(weights), data=data)
+        """Exactly these weights, for both jets and MET. Those that a network gives for MET are calibrated as such."""
+        exactly = cls(events, lambda: events.flat_weights(weights), data=data)
+        if (method := origin(weights)) is None or not is_network(method) or met_tune(method, events) != method:
+            return exactly
+        of_network = cls.of_method(events, "network", method, "these events", data)
+        return replace(of_network, weigh=exactly.weigh)
 
     @cached_property
     def weights(self) -> Array:
@@ -60,32 +74,26 @@ class Reconstruction:
         return Clustering(self.events.flat, self.weights)
 
     def corrected(self, calibration: Calibration, min_pt: float) -> Corrected:
-        if self._corrected.get(calibration, (None,))[0] != min_pt:
-            made = Corrected(self.events, self.weights, calibration, min_pt, self.data, self.clustering)
-            self._corrected[calibration] = min_pt, made
-        return self._corrected[calibration][1]
+        """Any that are at hand will do, if they reach down to `min_pt`."""
+        if calibration not in self._corrected or self._corrected[calibration].min_pt > min_pt:
+            other = self.weigh_for_calibration
+            weights, clustering = (self.weights, self.clustering) if other is None else (other(), None)
+            self._corrected[calibration] = Corrected(self.events, weights, calibration, min_pt, self.data, clustering)
+        return self._corrected[calibration]
 
     def jets(self, radius: float, min_pt: float = 0.0, calibration: Calibration | None = None) -> FoundJets:
         if calibration is not None:
             calibration.require_radius(radius)
-            return self.corrected(calibration, min_pt).found
+            return self.corrected(calibration, min_pt).smeared(min_pt)[0]
         if self.subtracts:
             return area.subtracted(self.events, self.weights, self.clustering, radius, min_pt)
         return FoundJets.of(self.clustering, radius, min_pt)
 
-    def met_jets(self, calibration: Calibration) -> Corrected:
-        """The jets that correct the MET. Softer ones take no part, so any that are at hand will do."""
-        min_pt = self._corrected.get(calibration, (TYPE_1_PT,))[0]
-        return self.corrected(calibration, min(min_pt, TYPE_1_PT))
-
     @cached_property
-    def _raw_met(self) -> Array:
+    def met(self) -> Array:
+        """The raw MET, as rows of (px, py)."""
         return missing(self.events.flat, self.met_weights)
 
-    def met(self, calibration: Calibration | None = None, variation: Array | float = 1.0) -> Array:
-        """Rows of (px, py); with a calibration, of type 1. `variation` is a factor on each of `met_jets`."""
-        return self._raw_met if calibration is None else self._raw_met + self.met_jets(calibration).type_1(variation)
-
-    @cached_property
-    def sum_et(self) -> Array:
-        return self.events.flat.total(self.events.flat.pt * self.met_weights)
+    def calibrated_met(self, calibration: Calibration) -> CalibratedMET:
+        form = BY_RESPONSE if self.by_response and BY_RESPONSE in calibration.about["met"] else TYPE_1
+        return CalibratedMET(self.met, self.met_weights, self.corrected(calibration, TYPE_1_PT), form)

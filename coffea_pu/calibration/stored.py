@@ -26,9 +26,11 @@ from coffea_pu.storage import atomic
 FORMAT_VERSION = 2
 TAG = "CoffeaPU_V1"
 COMPOUND = "L1L2L3Res"
+TYPE_1, BY_RESPONSE = "Type1MET", "ScaledMET"
+"""The two forms of a calibrated MET. Their names start those of their corrections."""
 _LEVELS = ("L1FastJet", "L2Relative", "L3Absolute", "L2L3Residual")
 _JET_TYPES = {"gnn": "GNN", "puppi": "Puppi", "stored": "Puppi"}
-_ABOUT = {"method", "identity", "radius", "jet_type", "uses_area", "rho_range", "met_noise", "notes"}
+_ABOUT = {"method", "identity", "radius", "jet_type", "uses_area", "rho_range", "met", "notes"}
 
 
 def jet_type(name: str, radius: float) -> str:
@@ -48,6 +50,7 @@ def _about(packed: bytes) -> dict[str, Any]:
     about = json.loads(json.loads(gzip.decompress(packed))["description"])
     if about["coffea_pu_calibration"] == 1:
         about["identity"] = identity.from_repr(about["configuration"])
+        about["met"] = {TYPE_1: {"noise": about["met_noise"]}}
     return about
 
 
@@ -64,10 +67,16 @@ class Calibration:
     packed: bytes
 
     @classmethod
-    def of(cls, corrections: Mapping[str, tables.Node], about: Mapping[str, Any], source: str) -> Calibration:
-        """From corrections named by their level. `L2L3Residual` is that of data; simulation's is 1."""
+    def of(
+        cls,
+        corrections: Mapping[str, tables.Node],
+        about: Mapping[str, Any],
+        source: str,
+        for_data: Mapping[str, tables.Node] = {},
+    ) -> Calibration:
+        """From corrections named by their level. Data gets simulation's jet corrections, and those `for_data`."""
         unity = {"L3Absolute": tables.unity(), "L2L3Residual": tables.unity()}
-        of_data = {level: (unity | dict(corrections))[level] for level in _LEVELS}
+        of_data = {level: (unity | dict(corrections))[level] for level in _LEVELS} | dict(for_data)
         names = {kind: f"{TAG}_{kind}_{{}}_{about['jet_type']}".format for kind in ("MC", "DATA")}
         content = {
             "schema_version": 2,
@@ -146,7 +155,12 @@ class Calibration:
         return corrections.compound[name] if level == COMPOUND else corrections[name]
 
     def evaluate(self, level: str, *values: Array | str, data: bool = False) -> Array:
-        return self._correction(level, data).evaluate(*values) if len(values[0]) else np.empty(0)
+        """In every correction, the second input is an array."""
+        return self._correction(level, data).evaluate(*values) if len(values[1]) else np.empty(0)
+
+    def uncertainty(self, source: str, eta: Array, pt: Array, rho: Array) -> Array:
+        """Of the scale, relative. Format 1 knows of no pileup there."""
+        return self.evaluate(source, eta, pt) if self.version == 1 else self.evaluate(source, eta, pt, rho)
 
     def outside(self, rho: Array) -> Array:
         """Whether these densities lie well beyond those of the events that it was derived from."""
@@ -192,8 +206,13 @@ class Calibration:
             return " This one is from before tune v18: give its settings to dataclasses.replace(Puppi.cms_v15(), ...)."
         return ""
 
-    def require_acceptance(self, events: Events) -> None:
-        """What the calibration was told must hold for the events. So must a tracker's end that they were told."""
+    def require_input(self, events: Events) -> None:
+        """The kind of input must be the one that it saw, and the acceptance that either of the two was told."""
+        if (kind := self.about.get("kind")) and events.kind not in (None, kind):
+            raise UserError(
+                f"{self.source} was derived on input from {kind}, and does not hold for these events from "
+                f"{events.kind}. Derive a calibration from simulation of their kind."
+            )
         for name, recorded in self.about.get("acceptance", {}).items():
             values = getattr(events, name)[events.flat.counts > 0]
             stated = recorded["given"] or (name == "tracker_eta" and name not in events.estimated)

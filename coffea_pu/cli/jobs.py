@@ -114,18 +114,22 @@ def calibrate(
 ) -> None:
     """Derive jet energy corrections, for correctionlib and --calibration.
 
-    FILES are named as for `run`. Simulation gives the correction and the resolution. The Z(μμ)+jet and dijet
-    events of data give the residual correction. With a fileset, the differences between its simulated
-    datasets give an uncertainty.
+    FILES are named as for `run`. Simulation gives the corrections of the jets and the MET, the resolution, the
+    flavour source and puIdDisc. The Z(μμ)+jet and dijet events of data give the residual correction and the
+    resolution's scale factor. With a fileset, the differences between its simulated datasets give an uncertainty.
     """
+    from coffea_pu.scoring.calibration_tables import tables
+    from coffea_pu.scoring.tables import text_table
+
     method, *others = _methods(names, model, device).values()
     if others:
         raise pu.UserError("A calibration is for one method and one model. Run the command once for each.")
     about = pu.calibrate(files, output, method, **rest)
     counts = (f"{sum(events.values())} events of {role}" for role, events in about["events"].items() if events)
     click.echo(f"Calibrated {about['method']} at R = {about['radius']:g} on {' and '.join(counts)}.")
-    for row in about.get("residual", []):
-        click.echo("Residual in |η| {:g} to {:g}: {factor:.3f} ± {error:.3f}".format(*row["eta"], **row))
+    for table in tables(about):
+        click.echo(f"\n{text_table(table)}")
+    click.echo()
     print_account(about, f"The description in {output}")
     click.echo(f"Wrote {output}, with the tag {about['tag']} and the jet type {about['jet_type']}.")
 

@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from coffea_pu.calibration.deriving.derive import Step, derive
+from coffea_pu.calibration.deriving.derive import derive
+from coffea_pu.calibration.deriving.steps import Step
 from coffea_pu.chunk_processor import Cuts, FunctionProcessor, PerEvent
 from coffea_pu.errors import UserError
 from coffea_pu.jobs.fileset import Files, identity, named_files, resolve
@@ -53,9 +54,9 @@ def calibrate(
 ) -> dict[str, Any]:
     """Derive one method's jet corrections, write them for correctionlib, and return what the file says of itself.
 
-    Simulation gives the correction, the resolution and the MET's noise. If there is data too, Z(μμ)+jet and dijet
-    events in both give the residual correction. The files are read twice, and for CHS three times. A job that was
-    interrupted goes on where it stopped.
+    Simulation gives the corrections of the jets and the MET, the resolution, the flavour source and `puIdDisc`. If
+    there is data too, Z(μμ)+jet and dijet events in both give the residual correction and the resolution's scale
+    factor. The files are read twice, and for CHS three times. A job that was interrupted goes on where it stopped.
 
     Args:
         files: As for `run`. `events.is_data` tells data from simulation. The datasets of a fileset are fitted

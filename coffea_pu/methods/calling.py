@@ -54,6 +54,15 @@ def met_tune(method: Method, events: Events) -> Method:
     return method.met_tune(events) if hasattr(method, "met_tune") else method
 
 
+def jet_tune(method: Method) -> Method:
+    """The method whose jets a calibration corrects. A network's weights for MET make no jets."""
+    return method.jet_tune() if hasattr(method, "jet_tune") else method
+
+
+def is_network(method: Method) -> bool:
+    return hasattr(getattr(method, "gnn", method), "device_name")
+
+
 def flat_weights(name: str, method: Method, events: Events, source: str) -> Array:
     """An error says which method and which file."""
     try:
@@ -68,5 +77,5 @@ def flat_weights(name: str, method: Method, events: Events, source: str) -> Arra
 
 def devices(methods: Mapping[str, Method]) -> set[str]:
     """Where these methods' networks run in this process."""
-    networks = (getattr(method, "gnn", method) for method in methods.values())
-    return {network.device_name() for network in networks if hasattr(network, "device_name")} or {"cpu"}
+    networks: list[Any] = [getattr(method, "gnn", method) for method in methods.values() if is_network(method)]
+    return {network.device_name() for network in networks} or {"cpu"}

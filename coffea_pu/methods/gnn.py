@@ -69,10 +69,15 @@ class GNN:
 
     def met_tune(self, events: Events) -> Self:
         """The method that gives its MET."""
-        if not self.stored.has_met_weights:
-            return self
+        return self._giving(for_met=True) if self.stored.has_met_weights else self
+
+    def jet_tune(self) -> Self:
+        """The method that gives its weights for jets."""
+        return self._giving(for_met=False)
+
+    def _giving(self, for_met: bool) -> Self:
         variant = copy(self)  # not `replace`, which would read the model's file again
-        object.__setattr__(variant, "for_met", True)
+        object.__setattr__(variant, "for_met", for_met)
         return variant
 
     @weighing

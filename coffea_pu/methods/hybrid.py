@@ -8,7 +8,7 @@ import numpy as np
 
 from coffea_pu.errors import UserError
 from coffea_pu.formats import as_events
-from coffea_pu.methods.calling import met_tune, weighing
+from coffea_pu.methods.calling import jet_tune, met_tune, weighing
 from coffea_pu.record.events import Events
 
 
@@ -35,6 +35,9 @@ class Hybrid:
 
     def met_tune(self, events: Events) -> Hybrid:
         return Hybrid(met_tune(self.gnn, events), met_tune(self.puppi, events), self.beta)
+
+    def jet_tune(self) -> Hybrid:
+        return Hybrid(jet_tune(self.gnn), self.puppi, self.beta)
 
     @weighing
     def __call__(self, events: Events | ak.Array) -> ak.Array:

@@ -1,5 +1,7 @@
 """What a jet is made of: the energy fractions and multiplicities of jet ID, by NanoAOD's names."""
 
+from collections.abc import Mapping
+
 import awkward as ak
 import numpy as np
 
@@ -8,7 +10,8 @@ from coffea_pu.record.particles import PHOTON, Array, Particles
 
 FRACTIONS = ("chEmEF", "muEF", "chHEF", "neEmEF", "hfHEF", "hfEmEF", "neHEF")
 COUNTS = ("nConstituents", "nElectrons", "nMuons", "chMultiplicity", "neMultiplicity")
-_HF_HADRON, _HF_PHOTON = 1, 2
+TIGHT, LEPTON_VETO = 2, 4
+HF_HADRON, HF_PHOTON = 1, 2
 
 
 def composition(flat: Particles, weights: Array, constituents: Constituents) -> dict[str, Array]:
@@ -19,7 +22,7 @@ def composition(flat: Particles, weights: Array, constituents: Constituents) -> 
     """
     sizes, index = ak.num(constituents.particle).to_numpy(), ak.flatten(constituents.particle).to_numpy()
     code, charged = np.abs(flat.pdg_id[index]), flat.charge[index] != 0
-    cases = [code == 11, code == 13, charged, code == PHOTON, code == _HF_HADRON, code == _HF_PHOTON]
+    cases = [code == 11, code == 13, charged, code == PHOTON, code == HF_HADRON, code == HF_PHOTON]
     species, jet = np.select(cases, range(len(cases)), len(cases)), np.repeat(np.arange(len(sizes)), sizes)
 
     def by_species(values: Array | None) -> Array:
@@ -34,3 +37,21 @@ def composition(flat: Particles, weights: Array, constituents: Constituents) -> 
     electrons, muons, *_ = by_species(None)
     counts = (sizes, electrons, muons, weighted[:3].sum(axis=0), weighted[3:].sum(axis=0))
     return fractions | {name: (count + 0.5).astype(np.int32) for name, count in zip(COUNTS, counts, strict=True)}
+
+
+def jet_id(eta: Array, parts: Mapping[str, Array]) -> Array:
+    """NanoAOD's bits, from a `composition`: 2 for tight, and 4 more if the lepton veto is passed too.
+
+    The cuts are those of RUN3PUPPIruns2022FGruns2023CD in CMSSW's `PFJetIDSelectionFunctor.h`.
+    """
+    hadrons, photons = parts["neHEF"], parts["neEmEF"]
+    charged, neutral = parts["chMultiplicity"], parts["neMultiplicity"]
+    by_end = {
+        2.6: (hadrons < 0.99) & (photons < 0.9) & (parts["chHEF"] > 0.01) & (charged > 0) & (charged + neutral > 1),
+        2.7: (hadrons < 0.9) & (photons < 0.99),
+        3.0: hadrons < 0.99,
+        np.inf: (photons < 0.4) & (neutral > 1),
+    }
+    tight = np.select([np.abs(eta) <= end for end in by_end], list(by_end.values()), False)
+    no_lepton = (np.abs(eta) > 2.7) | ((parts["muEF"] < 0.8) & (parts["chEmEF"] < 0.8))
+    return (TIGHT * tight + LEPTON_VETO * (tight & no_lepton)).astype(np.int32)

@@ -29,8 +29,15 @@ class Jets(NamedTuple):
     @classmethod
     def of_stored(cls, stored: Particles) -> Jets:
         """Those of `events.stored_jets`, which a file need not hold in order."""
-        momenta = (values.astype(np.float64) for values in (stored.pt, stored.eta, stored.phi, stored.mass))
-        return cls(stored.offsets, stored.event, *momenta).take(np.lexsort((-stored.pt, stored.event)))
+        return cls.of_particles(stored, np.arange(len(stored.pt)))
+
+    @classmethod
+    def of_particles(cls, flat: Particles, index: Array) -> Jets:
+        """Each of the particles at `index` as a jet of its own."""
+        index = index[np.lexsort((-flat.pt[index], flat.event[index]))]
+        event = flat.event[index].astype(np.int64)
+        momenta = (values[index].astype(np.float64) for values in (flat.pt, flat.eta, flat.phi, flat.mass))
+        return cls(np.searchsorted(event, np.arange(len(flat) + 1)), event, *momenta)
 
     def take(self, index: Array) -> Jets:
         """The jets at `index`, which must keep the events in their order."""
@@ -48,6 +55,10 @@ class Jets(NamedTuple):
     def total(self, values: Array) -> Array:
         """Sum per-jet values in each event."""
         return np.bincount(self.event, values, len(self.offsets) - 1).astype(np.float64)
+
+    def vector_sum(self, pt: Array) -> Array:
+        """Of these pT along the jets' axes: each event's, as rows of (px, py)."""
+        return np.stack([self.total(pt * np.cos(self.phi)), self.total(pt * np.sin(self.phi))], axis=1)
 
 
 class Constituents(NamedTuple):

@@ -56,6 +56,5 @@ def cleaned(jets: Jets, radius: float, flat: Particles, leptons: Array) -> Jets:
     """The jets that have none of these particles within their radius."""
     if not len(leptons):
         return jets
-    kinematics = (column[leptons].astype(np.float64) for column in (flat.pt, flat.eta, flat.phi, flat.mass))
-    as_jets = Jets(np.searchsorted(leptons, flat.offsets), flat.event[leptons], *kinematics)
+    as_jets = Jets.of_particles(flat, leptons)
     return jets.take(np.flatnonzero(matching.nearest(jets, np.arange(len(jets.pt)), as_jets, radius) < 0))

@@ -112,7 +112,7 @@ def fill(candidates: Mapping[str, Method], radii: list[float], events: Events, s
         if key not in filled:
             book = Book(events, events.weight, "", radii)
             reconstruction = Reconstruction.of_method(events, name, method, source)
-            book.met("", reconstruction.met(), truth)
+            book.met("", reconstruction.met, truth)
             for radius in radii:
                 book.jets("", radius, reconstruction.jets(radius).jets, truth)
             filled[key] = {title: histogram for title, histogram in book.hists.items() if "_vs_" not in title}

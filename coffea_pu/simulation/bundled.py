@@ -14,7 +14,6 @@ from coffea_pu.simulation.overlay import baskets, flattened, overlay
 
 POOL = Path(__file__).with_name("demo_pool.npz")
 PILEUP = 80
-_BEAM_LENGTH = 4.5  # cm
 
 
 def bundled(process: str) -> ak.Array:
@@ -32,6 +31,4 @@ def simulated(hard: ak.Array, pool: ak.Array, detector: bool, seed: int) -> Iter
         return
     rng, soft = np.random.default_rng(seed), flattened(ak.with_field(pool, 0.0, "rho"))
     for chunk in baskets(hard):
-        yield detect_chunk(
-            random_detectors.DELPHES_CMS, flattened(ak.with_field(chunk, 0.0, "rho")), soft, PILEUP, rng
-        )[0]
+        yield detect_chunk(random_detectors.CMS, flattened(ak.with_field(chunk, 0.0, "rho")), soft, PILEUP, rng)[0]

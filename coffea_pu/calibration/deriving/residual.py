@@ -9,12 +9,18 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
-import hist
 import numpy as np
 
-from coffea_pu.calibration.deriving.measurements import BALANCE_ETA, BALANCE_PT, DATA, SIMULATION
+from coffea_pu.calibration.deriving.histograms import (
+    BALANCE_ETA,
+    BALANCE_PT,
+    DATA,
+    SIMULATION,
+    Median,
+    by_precision,
+    of_label,
+)
 from coffea_pu.errors import UserError
-from coffea_pu.physics.quantiles import LEVELS, binned_quantiles
 from coffea_pu.record.particles import Array
 
 MIN_EVENTS = 20
@@ -24,17 +30,6 @@ _STEP, _SLOPE = 0.1, 0.02  # the priors on the change from one |η| bin to the n
 _BINS = len(BALANCE_ETA) - 1
 
 
-def _median(histogram: hist.Hist, role: str, eta: int, pt: int) -> tuple[float, float, float]:
-    """A cell's median, its error and its effective events. Each dataset counts by its precision, not its weights."""
-    if role not in list(histogram.axes[1]):
-        return math.nan, math.nan, 0
-    view = histogram.view()[:, histogram.axes[1].index(role), eta, pt]
-    scale = np.maximum(view.value.sum(axis=1), 0) / np.maximum(view.variance.sum(axis=1), 1e-300)
-    counts = scale @ view.value
-    low, median, high = binned_quantiles(np.pad(counts, 1), histogram.axes[-1].edges, LEVELS)
-    return median, math.sqrt(math.pi / 2 / max(counts.sum(), 1)) * (high - low) / 2, counts.sum()
-
-
 class Residual:
     """The fit of the `z_balance` and `dijet_balance` histograms."""
 
@@ -42,8 +37,10 @@ class Residual:
         self.events = {name: dict.fromkeys((DATA, SIMULATION), 0.0) for name in ("z_balance", "dijet_balance")}
         rows = []
         for name, counts in self.events.items():
+            by_role = [by_precision(of_label(hists[name], role)) for role in counts]
             for eta, pt in np.ndindex(_BINS, len(BALANCE_PT) - 1):
-                medians, errors, events = np.transpose([_median(hists[name], role, eta, pt) for role in counts])
+                found = [Median.of(each[eta, pt], hists[name].axes[-1].edges) for each in by_role]
+                medians, errors, _, events = np.transpose(found)
                 for role, count in zip(counts, events, strict=True):
                     counts[role] += count
                 if events.min() >= MIN_EVENTS:
@@ -86,9 +83,13 @@ class Residual:
         """The factor on data's jets and its relative error, by bin of |η| and at each pT."""
         design = np.zeros((_BINS, len(pt), _BINS + 1))
         design[..., :-1], design[..., -1] = np.eye(_BINS)[:, None], np.clip(np.log(pt), *self._range) - self._pivot
-        return np.exp(-design @ self._parameters), np.sqrt(
-            np.einsum("epi,ij,epj->ep", design, self._covariance, design)
-        )
+        variance = np.einsum("epi,ij,epj->ep", design, self._covariance, design)
+        return np.exp(-design @ self._parameters), np.sqrt(variance)
+
+    def extrapolation(self, pt: Array) -> Array:
+        """What holding the slope level beyond the measured pT may cost, relative."""
+        slope = math.hypot(self._parameters[-1], math.sqrt(self._covariance[-1, -1]))
+        return self._has_z * slope * np.abs(np.log(pt) - np.clip(np.log(pt), *self._range))
 
     def summary(self) -> list[dict[str, Any]]:
         """Each bin of |η| at the pT where the Z events tell the most."""

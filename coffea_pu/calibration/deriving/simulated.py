@@ -3,14 +3,16 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise, product
+from typing import Any
 
 import hist
 import numpy as np
 from scipy.optimize import brentq
 
 from coffea_pu.calibration.deriving import smoothing
-from coffea_pu.calibration.deriving.measurements import BALANCE_ETA, ETA, PT
+from coffea_pu.calibration.deriving.histograms import BALANCE_BIN, BALANCE_ETA, ETA, GLUON, PT, QUARK, of_label
 from coffea_pu.calibration.deriving.smoothing import Points
 from coffea_pu.errors import UserError
 from coffea_pu.record.particles import Array
@@ -27,7 +29,7 @@ _CLOSURE_PT = np.array([PT[0], 30, 62, 160, PT[-1]])
 _MIN_CLOSURE_JETS = 50
 _ONE_SIGMA = 0.6827
 _PEAK, _WIDTH_DENSITY = 0.399, 0.484  # a Gaussian's density at its median times σ, and that of ln |x| at ln σ
-_MAX_UNCERTAINTY = 0.5
+MAX_UNCERTAINTY = 0.5
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,16 @@ class _Cells:
 
     def within(self, centre: Array, width: Array) -> Array:
         return self.below(centre + width) - self.below(centre - width)
+
+
+def _at(pt: Array, by_region: Array) -> Array:
+    """From values in the coarse regions to each bin of |η| and each pT. Where there is none at any pT, 0."""
+    centres = np.log(np.sqrt(_CLOSURE_PT[:-1] * np.minimum(_CLOSURE_PT[1:], 1000)))
+    rows = [
+        np.interp(np.log(pt), centres[known], row[known]) if known.any() else np.zeros(len(pt))
+        for row, known in zip(by_region, np.isfinite(by_region), strict=True)
+    ]
+    return np.array(rows)[BALANCE_BIN]
 
 
 class Simulated:
@@ -131,46 +143,45 @@ class Simulated:
             table[row, :, node] = (high - low) / 2
         return np.clip(table, 0.005, 1)
 
-    def uncertainties(self) -> tuple[Array, Array, Array]:
-        """At `TRUE_PT`, relative: the scale's statistical error and non-closure, and the resolution's total."""
-        typical = np.array([self._typical_rho])
-        median, error, width_error = (
-            self._on_grid(each, TRUE_PT, typical)[..., 0]
-            for each in (self._median, self._median.error, self._log_width.error)
-        )
-        statistical = np.minimum(error / np.maximum(median, 1 / MAX_CORRECTION), _MAX_UNCERTAINTY)
-        scale, width = self._non_closure()
-        return statistical, scale, np.minimum(np.hypot(width_error, width), _MAX_UNCERTAINTY)
+    def statistical(self, pt: Array, rho: Array) -> Array:
+        """The scale's relative error. It grows with the distance from the jets, in pT, η and pileup."""
+        median, error = (self._on_grid(each, pt, rho) for each in (self._median, self._median.error))
+        return np.minimum(error / np.maximum(median, 1 / MAX_CORRECTION), MAX_UNCERTAINTY)
 
-    def _non_closure(self) -> tuple[Array, Array]:
-        """In coarse regions, the most that one dataset's median and width differ from the fit, beyond their noise."""
-        datasets, points = len(self._response.axes[0]), self._points
-        noise = max(1, 2 * math.log(datasets))  # the largest χ² that so many datasets give by chance
-        region_of_row = np.searchsorted(BALANCE_ETA, ETA[:-1], side="right") - 1
-        region = np.stack([region_of_row[points.eta_bin], np.searchsorted(_CLOSURE_PT, points.pt) - 1], axis=1)
-        found = np.full((2, len(BALANCE_ETA) - 1, len(_CLOSURE_PT) - 1), np.nan)
-        for number in range(datasets):
-            view = self._response.view()[number]
-            counts, variances = (values.sum(axis=0)[self._filled] for values in (view.value, view.variance))
-            for place in np.ndindex(found.shape[1:]):
-                here = (region == place).all(axis=1) & (counts.sum(axis=1) > 0)
-                if counts[here].sum() >= _MIN_CLOSURE_JETS:
-                    shifts, errors = self._shifts(_Cells.of(self._edges, counts[here], variances[here]), here)
-                    excess = np.sqrt(np.maximum(shifts**2 - noise * errors**2, 0))
-                    found[:, *place] = np.fmax(found[:, *place], excess)
-        centres = np.log(np.sqrt(_CLOSURE_PT[:-1] * np.minimum(_CLOSURE_PT[1:], 1000)))
-        scale, width = (
-            np.array(
-                [
-                    np.interp(np.log(TRUE_PT), centres[~np.isnan(row)], row[~np.isnan(row)])
-                    if np.isfinite(row).any()
-                    else np.zeros(len(TRUE_PT))
-                    for row in table
-                ]
-            )[region_of_row]
-            for table in found
-        )
-        return scale, width
+    def resolution_error(self, pt: Array) -> Array:
+        """Relative: the statistical error, and the non-closure between the datasets."""
+        error = self._on_grid(self._log_width.error, pt, np.array([self._typical_rho]))[..., 0]
+        return np.minimum(np.hypot(error, _at(pt, self._non_closure[1])), MAX_UNCERTAINTY)
+
+    def flavour(self, pt: Array) -> Array | None:
+        """How far quark or gluon jets alone lie from the fit, and so any mix of them. None if they are too few."""
+        shifts = [self._departure(of_label(self._response, name))[0, 0] for name in (QUARK, GLUON)]
+        larger = np.fmax(*np.abs(shifts))
+        if not len(known := np.flatnonzero(np.isfinite(larger).any(axis=1))):
+            return None
+        return _at(pt, larger[known[np.abs(np.arange(len(larger))[:, None] - known).argmin(axis=1)]])
+
+    def non_closure(self, pt: Array) -> Array:
+        return _at(pt, self._non_closure[0])
+
+    @cached_property
+    def _non_closure(self) -> Array:
+        """The most that one dataset's median and width differ from the fit, beyond their noise."""
+        shifts, errors = np.swapaxes([self._departure(view) for view in self._response.view()], 0, 1)
+        noise = max(1, 2 * math.log(len(shifts)))  # the largest χ² that so many datasets give by chance
+        return np.fmax.reduce(np.sqrt(np.maximum(shifts**2 - noise * errors**2, 0)))
+
+    def _departure(self, view: Any) -> Array:
+        """What `_shifts` gives for some of the jets, in each coarse region of |η| and pT. NaN where they are few."""
+        points = self._points
+        region = np.stack([BALANCE_BIN[points.eta_bin], np.searchsorted(_CLOSURE_PT, points.pt) - 1], axis=1)
+        counts, variances = (values.sum(axis=0)[self._filled] for values in (view.value, view.variance))
+        found = np.full((2, 2, len(BALANCE_ETA) - 1, len(_CLOSURE_PT) - 1), np.nan)
+        for place in np.ndindex(found.shape[2:]):
+            here = (region == place).all(axis=1) & (counts.sum(axis=1) > 0)
+            if counts[here].sum() >= _MIN_CLOSURE_JETS:
+                found[..., *place] = self._shifts(_Cells.of(self._edges, counts[here], variances[here]), here)
+        return found
 
     def _shifts(self, cells: _Cells, here: Array) -> tuple[Array, Array]:
         """The logarithms of the factors on the fit's median and width that suit these cells, and their errors."""
@@ -181,7 +192,7 @@ class Simulated:
             def excess(shift: float) -> float:
                 return float(cells.entries @ share(math.exp(shift)) / total - level)
 
-            bound = _MAX_UNCERTAINTY
+            bound = MAX_UNCERTAINTY
             return brentq(excess, -bound, bound) if excess(-bound) < 0 < excess(bound) else bound
 
         shift = solve(lambda factor: cells.below(median * factor), 0.5)

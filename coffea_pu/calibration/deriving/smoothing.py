@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 from scipy.optimize import brentq
 
-from coffea_pu.calibration.deriving.measurements import ETA
+from coffea_pu.calibration.deriving.histograms import ETA
 from coffea_pu.record.particles import Array
 
 _STEPS = 12

@@ -19,6 +19,7 @@ BAD_CANDIDATES = f"{FLAGS}_badCandidates"
 JET, MET = "Jet", "MET"
 """After a method's name, these name its collections."""
 
+_SOURCES = {"MET_UnclusteredEnergy": "Unclustered"}  # NanoAOD's names, where they are not coffea's
 _NUMBER_TYPES = (np.uint32, np.uint32, np.uint64)
 
 
@@ -67,7 +68,7 @@ def _fields(prefix: str, objects: ak.Array) -> dict[str, ak.Array]:
     varied = ("pt", "mass") if "mass" in found else ("pt", "phi")
     for source in [name for name in objects.fields if name not in found]:
         for way, name in product(objects[source].fields, varied):
-            found[f"{name}{source}{way.title()}"] = objects[source][way][name]
+            found[f"{name}{_SOURCES.get(source, source).replace('_', '')}{way.title()}"] = objects[source][way][name]
     return {f"{prefix}_{name}": _single(values) for name, values in found.items()}
 
 

@@ -57,7 +57,7 @@ class Imbalance:
         met, jet_pt = {name: stored + z for name, stored in recoils.stored_met.items()}, {}
         for name, method in methods.items():
             reconstruction = Reconstruction.of_method(recoils, name, method, source)
-            met[name] = reconstruction.met()
+            met[name] = reconstruction.met
             jet_pt[name] = by_event(_pt_at(axes, reconstruction.jets(balanced.DIJET_RADIUS, _FOUND_PT).jets))
         for name, stored in recoils.stored_jets.items():  # named with their radius, which is not the methods'
             jet_pt[f"{name}, R = {STORED_RADIUS}"] = by_event(_pt_at(axes, Jets.of_stored(stored)))

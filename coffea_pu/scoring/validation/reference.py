@@ -41,14 +41,12 @@ class Reference(NamedTuple):
 
     @classmethod
     def of_method(cls, found: Reconstruction) -> Self:
-        return cls(found.jets(RADIUS, PARTNER_PT).jets, -found.met())
+        return cls(found.jets(RADIUS, PARTNER_PT).jets, -found.met)
 
     @property
     def jet_sum(self) -> Array:
         """Of the jets above 18 GeV, as rows of (px, py)."""
-        pt = self.jets.pt * (self.jets.pt > JET_PT)
-        components = (pt * np.cos(self.jets.phi), pt * np.sin(self.jets.phi))
-        return np.stack([self.jets.total(part) for part in components], 1)
+        return self.jets.vector_sum(self.jets.pt * (self.jets.pt > JET_PT))
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,7 @@ class Outcome:
         fake = hard[matching.nearest(jets, hard, reference.jets, DELTA_R, PARTNER_PT) < 0]
         mass = np.append(jets.mass, 0)[matching.nearest(reference.jets, scored, jets, DELTA_R)]
         return cls(
-            -found.met(),
+            -found.met,
             reference.recoil,
             reference.jet_sum,
             np.bincount(jets.event[fake], minlength=len(flat)),
