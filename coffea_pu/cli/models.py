@@ -63,13 +63,13 @@ def train(files: Names, output: Path, pileup: Names, validation: Names, **rest: 
 @_max_events
 @options.reading
 def validate(files: Names, output: Path, names: Names, model: Names, device: str, pileup: Names, **rest: Any) -> None:
-    """Compare methods without truth: Z recoil, MET tails, dijet balance and embedding."""
+    """Compare methods without truth: Z recoil, W mass, MET, jets, dijet balance and embedding."""
     from coffea_pu.methods.names import named_methods
 
     found = pu.validate(files, output, named_methods(names, model, device), pileup=pileup or None, **rest)
     click.echo(f"{found}\n")
     print_account(found.account)
-    click.echo(f"Report: {output / 'report.html'}")
+    click.echo(f"Report: {output / 'report.html'}, and report.pdf")
 
 
 @click.command()

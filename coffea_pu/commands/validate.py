@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from coffea.processor import accumulate
 
 from coffea_pu.chunk_processor import DEFAULT_DATASET, Cuts
 from coffea_pu.errors import InputError, UserError
@@ -23,6 +24,7 @@ from coffea_pu.physics import balanced
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
 from coffea_pu.record.store import Store, detached
+from coffea_pu.scoring.validation import reweighting, survey, tail
 from coffea_pu.scoring.validation.balance import Imbalance
 from coffea_pu.scoring.validation.comparison import Comparison
 from coffea_pu.scoring.validation.embedding import Embedding
@@ -57,10 +59,10 @@ def validate(
     skip_bad_files: bool = False,
     progress: bool = True,
 ) -> Validation:
-    """Compare methods without truth, and write a report: Z recoil, MET tails, dijet balance and the embedding test.
+    """Compare methods without truth, and write a report: Z recoil, W mass, MET, jets, dijet balance and embedding.
 
-    The experiment's stored PUPPI and MET are shown where the files have them. Data is shown over simulation. A rerun
-    does only what is missing, as for `run`.
+    The experiment's stored PUPPI and MET are shown where the files have them. Data is shown over simulation, which
+    is weighted to its pileup. A rerun does only what is missing, as for `run`.
 
     Args:
         files: Files, named as for `run`; or an event record.
@@ -109,9 +111,12 @@ def validate(
             found = gathered[key]
             simulated = None if key[1] is None else not key[1]
             comparison = Comparison(found.rows(), embedding)
-            samples.append(Sample(name, simulated, comparison, dict(found.cutflow), [*found.notes(), *notes]))
+            notes = [*found.notes(), *notes]
+            samples.append(Sample(name, simulated, comparison, dict(found.cutflow), notes, found.survey, found.tail))
         account |= counts | ({} if pool_account is None else {"other_inputs": {"pileup": pool_account}})
-        result = Validation(samples, {name: repr(method) for name, method in methods.items()}, account)
+        result = Validation(
+            reweighting.to_the_data(samples), {name: repr(method) for name, method in methods.items()}, account
+        )
         _store(result, folder)
     return result
 
@@ -131,7 +136,9 @@ def _measure(methods: Mapping[str, Method], events: Events, dataset: str, weight
         methods = {**methods, "stored": methods.get("stored", StoredPuppi())}
     found = balanced.find(events)
     rows = Imbalance.of(events, found, methods, source)
-    return {"parts": [{"is_data": events.is_data, "rows": vars(rows), "cutflow": found.cutflow}]}
+    listed = tail.worst(tail.find(events, found.z | found.dijet, rows, methods, source))
+    part = {"is_data": events.is_data, "rows": vars(rows), "cutflow": found.cutflow, "tail": listed}
+    return {"parts": [part], "survey": survey.fill(events, methods, source)}
 
 
 def _gather(outputs: Iterable[dict[str, Any]]) -> tuple[dict[Key, Gathered], dict[str, int]]:
@@ -142,9 +149,11 @@ def _gather(outputs: Iterable[dict[str, Any]]) -> tuple[dict[Key, Gathered], dic
         counts.update(counted(output))
         [(dataset, cutflow)] = output["cutflow"].items()
         if output["parts"]:
-            gathered[dataset, output["parts"][0]["is_data"]].cutflow.update(cutflow)
+            sample = gathered[dataset, output["parts"][0]["is_data"]]
+            sample.cutflow.update(cutflow)
+            sample.survey = accumulate([sample.survey, dict(output["survey"])])
         for part in output["parts"]:
-            sample = gathered[dataset, part["is_data"]]
+            sample.tail = tail.worst(sample.tail + part["tail"])
             sample.add(Imbalance(**part["rows"]))
             sample.cutflow.update(part["cutflow"])
     return gathered, dict(counts)

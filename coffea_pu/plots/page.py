@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -25,13 +25,6 @@ def drawing() -> Iterator[None]:
 def png(figure: Figure) -> bytes:
     figure.savefig(buffer := io.BytesIO(), format="png", dpi=110, pil_kwargs={"compress_level": 3})
     return buffer.getvalue()
-
-
-def image(draw: Callable[[Figure], Any]) -> bytes:
-    """A PNG of what `draw` puts on a new figure."""
-    with drawing():
-        draw(figure := Figure())
-        return png(figure)
 
 
 def page(template: str, **context: Any) -> bytes:

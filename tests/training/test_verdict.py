@@ -66,7 +66,9 @@ def test_more_fakes_or_fewer_forward_jets_undo_any_gain(changes, reason):
     def outcome(fakes=0.32, forward=0.7):
         recoil, one = np.tile([50.0, 0], (300, 1)), np.ones(300)
         kept = (rng.random(300) < forward) * 1.0
-        return Outcome(recoil + 1, recoil, recoil, rng.poisson(fakes, 300), one.astype(int), 4 * one, kept, one)
+        return Outcome(
+            recoil + 1, recoil, recoil, rng.poisson(fakes, 300), one.astype(int), 40 * one, 4 * one, kept, one
+        )
 
     outcomes = {"network": outcome(**changes), "start": outcome()}
     for name, each in outcomes.items():

@@ -64,12 +64,15 @@ class Comparison:
         return Resamples.of(self._weights[_BALANCED].used)
 
     @cached_property
+    def embedded(self) -> Resamples:
+        return Resamples.of(self._weights[_EMBEDDED].used)
+
+    @cached_property
     def samples(self) -> Samples:
         found = {name: self.imbalance.scores(name, self.balanced) for name in self.imbalance.methods}
         if self.embedding is not None:
-            events = Resamples.of(self._weights[_EMBEDDED].used)
             for name in self.embedding.outcomes:
-                scores = self.embedding.scores(name, events)
+                scores = self.embedding.scores(name, self.embedded)
                 found[name] |= {f"embedded_{score}": samples for score, samples in scores.items()}
         return found
 
@@ -101,7 +104,7 @@ class Comparison:
         )
         text = f"Events behind these scores: {', '.join(counts)}."
         if unequal:
-            text += " Their generator weights differ, so they count as (Σw)² / Σw² effective events."
+            text += " Their weights differ, so they count as (Σw)² / Σw² effective events."
         if lacking := _lacking(scores, self.embedding is not None):
             events = "effective events" if unequal else "events"
             text += f" Left out, for having under {MIN_ENTRIES} {events} or jets: {'; '.join(lacking)}."

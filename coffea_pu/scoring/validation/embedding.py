@@ -31,8 +31,8 @@ class Embedding:
     outcomes: Mapping[str, Outcome]
     against_chs: bool
     """With few vertices, the events' own CHS jets and recoil are near the truth."""
-    vertices: tuple[float, float]
-    """The mean before and after."""
+    vertices: Array
+    """Each event's, before and after."""
     z: Array
     """Each event's Z(μμ) as a row of (px, py), or zeros."""
 
@@ -48,7 +48,7 @@ class Embedding:
 
     @property
     def note(self) -> str:
-        start = "Embedding takes the events from {:.0f} vertices to {:.0f}. ".format(*self.vertices)
+        start = "Embedding takes the events from {:.0f} vertices to {:.0f}. ".format(*self.vertices.mean(axis=0))
         if self.against_chs:
             return start + "The reference is their own CHS jets and recoil from before."
         return start + (
@@ -79,5 +79,4 @@ class Embedding:
             parts.append({name: Outcome.of(each, references[name]) for name, each in reconstructed(mixed).items()})
             weights.append(events.weight)
             vertices.append(np.stack([events.n_vertices, mixed.n_vertices], 1))
-        before, after = joined(vertices).mean(0)
-        return cls(joined(weights), joined(parts), against_chs, (float(before), float(after)), joined(z))
+        return cls(joined(weights), joined(parts), against_chs, joined(vertices), joined(z))

@@ -10,6 +10,8 @@ import numpy as np
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring.validation.balance import Imbalance
 from coffea_pu.scoring.validation.rows import joined
+from coffea_pu.scoring.validation.survey import Survey
+from coffea_pu.scoring.validation.tail import Listed
 
 MOST_ROWS = 50_000
 """Of Z events, and of dijets. Scoring takes about 2 kB a row, and this many give errors of a few per mille."""
@@ -36,6 +38,8 @@ class Gathered:
     """Past `MOST_ROWS` of a kind, a random choice of them stands for all."""
 
     cutflow: Counter[str] = field(default_factory=Counter)
+    survey: Survey = field(default_factory=dict)
+    tail: list[Listed] = field(default_factory=list)
     _parts: list[Imbalance] = field(default_factory=list)
     _held: int = 0
     _seen: Counter[bool] = field(default_factory=Counter)

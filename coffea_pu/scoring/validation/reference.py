@@ -58,6 +58,7 @@ class Outcome:
     jet_sum: Array
     fakes: Array
     n_jets: Array
+    pt: Array
     abs_eta: Array
     response: Array
     mass_response: Array
@@ -75,6 +76,7 @@ class Outcome:
             reference.jet_sum,
             np.bincount(jets.event[fake], minlength=len(flat)),
             np.bincount(reference.jets.event[scored], minlength=len(flat)),
+            reference.jets.pt[scored],
             np.abs(reference.jets.eta[scored]),
             matching.response(reference.jets, scored, jets, DELTA_R),
             np.hypot(mass, 1) / np.hypot(reference.jets.mass[scored], 1),  # a jet of one particle has no mass
@@ -95,8 +97,11 @@ class Outcome:
             "recoil_response": ratio(seen_mean, expected_mean),
         }
 
+    def of_jets(self, events: Resamples) -> Resamples:
+        return events[np.repeat(np.arange(len(self.n_jets)), self.n_jets)]
+
     def scores(self, events: Resamples, rescaled: bool = True) -> dict[str, Array]:
-        jets = events[np.repeat(np.arange(len(self.n_jets)), self.n_jets)]
+        jets = self.of_jets(events)
         forward = is_forward(self.abs_eta)
         central = ~forward
         return {

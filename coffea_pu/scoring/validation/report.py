@@ -9,6 +9,8 @@ from coffea_pu.scoring.paired import Stored
 from coffea_pu.scoring.tables import Rows, html_table, text_table
 from coffea_pu.scoring.validation import comparison
 from coffea_pu.scoring.validation.comparison import Comparison
+from coffea_pu.scoring.validation.survey import Survey
+from coffea_pu.scoring.validation.tail import Listed
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Sample:
     comparison: Comparison
     cutflow: dict[str, int]
     notes: list[str]
+    survey: Survey = field(default_factory=dict)
+    tail: list[Listed] = field(default_factory=list)
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,6 +50,7 @@ class Validation:
                 "counts": sample.comparison.counts,
                 "notes": list(self._notes(sample)),
                 "scores": self.scores[sample.name],
+                "met_tail": sample.tail,
             }
             for sample in self.samples
         }
