@@ -1,4 +1,4 @@
-"""Vector-boson fusion with MET: calibrated jets, cleaning, stored b tags, type-1 MET and systematic variations.
+"""Vector-boson fusion with MET: calibrated jets, cleaning, identification, stored b tags, MET and every variation.
 
 coffea-pu calibrate fileset.json --radius 0.4 -o jec.json
 python processors/vbf_met.py fileset.json jec.json -o vbf_met.root
@@ -9,6 +9,8 @@ MiniAOD needs --miniaod. Its b tags are not read, so it runs without the b veto,
 import argparse
 import json
 import sys
+from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +23,15 @@ from coffea.nanoevents import PFNanoAODSchema
 
 import coffea_pu as pu
 
-VARIATIONS = {f"{source}{way.title()}": (source, way) for source in ("JES", "JER") for way in ("up", "down")}
+TIGHT, PILEUP_ID = 2, 0.2  # take the second from the working points that `calibrate` prints
 B_TAG, MEDIUM = "btagDeepFlavB", 0.2783  # DeepJet's medium working point of 2018
+
+
+def variations(jets: ak.Array, met: ak.Array) -> Iterator[tuple[str, ak.Array, ak.Array]]:
+    """The name, jets and MET of each template. `JES` is the sum of the `JES_*`, so a fit takes either it or them."""
+    yield "nominal", jets, met
+    for source, way in product([name for name in met.fields if met[name].fields], ("up", "down")):
+        yield f"{source}{way.title()}", jets[source][way] if source in jets.fields else jets, met[source][way]
 
 
 class VbfMet(processor.ProcessorABC):
@@ -36,9 +45,11 @@ class VbfMet(processor.ProcessorABC):
         leptons = particles[((flavour == 11) | (flavour == 13)) & (particles.pt > 10) & (weights > 0.5)]
         leptons = leptons[pu.isolation(events, weights, leptons) < 0.15]
 
-        met = pu.met(events, weights, calibration=self.calibration)
+        met = pu.met(events, self.method, calibration=self.calibration)
         jets = pu.jets(events, weights, 0.4, min_pt=20, calibration=self.calibration)  # low, so that jets can vary up
-        good = (abs(jets.eta) > 2.4) | ((jets.chHEF > 0) & (jets.neHEF < 0.9) & (jets.neEmEF < 0.9))
+        good = (jets.jetId & TIGHT > 0) | (events.kind != "CMS")  # the cuts are made for CMS's particle flow
+        if "puIdDisc" in jets.fields:
+            good = good & ((jets.pt > 50) | (jets.puIdDisc > PILEUP_ID))
         jets = jets[good & ak.all(jets.metric_table(leptons) > 0.4, axis=2)]
         tagged = np.zeros(len(nano), bool)
         has_tags = "Jet" in nano.fields and B_TAG in nano.Jet.fields
@@ -48,14 +59,13 @@ class VbfMet(processor.ProcessorABC):
 
         mass = (
             hist.Hist.new.StrCat([dataset], name="dataset", growth=True)
-            .StrCat(["nominal", *VARIATIONS], name="variation")
+            .StrCat([], name="variation", growth=True)
             .Int(0, 3, name="leptons", label="0 is the signal region; 1 and 2 control W and Z")
             .Var([200, 400, 600, 900, 1200, 1500, 2000, 2750, 3500], name="mjj", label="Dijet mass [GeV]")
             .Weight()
         )
         cutflow = {"all": len(nano)}
-        for name, path in {"nominal": (), **VARIATIONS}.items():
-            varied, missing = (jets[path], met[path]) if path else (jets, met)
+        for name, varied, missing in variations(jets, met):
             varied = ak.pad_none(varied[ak.argsort(varied.pt, ascending=False)], 2)
             first, second = varied[:, 0], varied[:, 1]
             cuts = {

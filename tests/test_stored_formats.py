@@ -32,6 +32,13 @@ def test_a_stored_model_gives_its_stored_weights_on_a_stored_sample(version, sam
         np.testing.assert_allclose(flat(pu.GNN(folder / f"{name}.safetensors")(events)), stored[name], atol=1e-4)
 
 
+def test_a_stored_sample_of_the_fast_detector_keeps_its_particles_labels_and_partons():
+    events = pu.read(DATA / "v2/sample.root")
+    assert (events.kind, pu.read(DATA / "v1/sample.root").kind) == ("the fast detector", "particle level")
+    assert (events.flat.counts.tolist(), np.bincount(events.label).tolist()) == ([852, 597, 982], [416, 194, 1821])
+    assert events.load_partons().pdg_id.tolist() == [2, 4, -3, 21, -2, 21]
+
+
 @pytest.mark.parametrize("folder", [path.parent for path in DATA.glob("*/results")], ids=lambda path: path.name)
 def test_stored_results_give_their_stored_scores_and_can_be_drawn(folder, tmp_path):
     stored = json.loads((folder / "results/summary.json").read_text())

@@ -9,27 +9,12 @@ import correctionlib.schemav2
 import numpy as np
 import pytest
 import uproot
-from balanced_toy import RESOLUTION, response, toy, write_toy
+from balanced_toy import RESOLUTION, derived, kept, response, toy, write_toy
 from coffea.jetmet_tools import CorrectedJetsFactory, CorrectionLibJECStack
-from coffea.processor import accumulate
 from samples import flat
 
 import coffea_pu as pu
-from coffea_pu.calibration.deriving.derive import derive
 from coffea_pu.calibration.stored import Calibration
-
-
-def derived(method, **datasets):
-    """In memory, from one chunk a dataset."""
-
-    def measure(step):
-        return accumulate(step(events, name, events.weight, name) for name, events in datasets.items())
-
-    return derive(measure, "chs", method, 0.4)
-
-
-def kept(events):
-    return events.weights_from(1.0)
 
 
 def responses(events, calibration, weights=kept):
@@ -140,7 +125,7 @@ def test_the_significance_follows_chi_squared_without_true_met(jec, fresh):
 def test_datasets_that_disagree_widen_the_uncertainty(fresh):
     def uncertainty(scale):
         calibration = derived(kept, one=toy(700, 4), other=toy(700, 5, scale))
-        return calibration.evaluate("Total", np.array([0.5]), np.array([100.0]))[0]
+        return calibration.uncertainty("Total", np.array([0.5]), np.array([100.0]), np.array([3.0]))[0]
 
     assert uncertainty(1) < 0.02
     assert 0.04 < uncertainty(0.88) < 0.09
@@ -152,7 +137,7 @@ def test_a_region_without_jets_is_stated_and_gets_no_wild_factor():
     grid = np.meshgrid([0.5], np.linspace(-6, 6, 25), np.geomspace(1, 1e4, 20), [0.0, 20, 500])
     factors = calibration.evaluate("L1L2L3Res", *map(np.ravel, grid))
     assert np.all((factors > 0.7) & (factors < 2))
-    measured, guessed = calibration.evaluate("Total", np.array([0.5, 4.5]), np.array([80.0, 80.0]))
+    measured, guessed = calibration.uncertainty("Total", np.array([0.5, 4.5]), np.full(2, 80.0), np.full(2, 3.0))
     assert guessed > 3 * measured
     assert abs(calibration.evaluate("L2Relative", np.array([0.5]), np.array([80.0]))[0] * response(0.5, 90) - 1) < 0.06
 
@@ -189,6 +174,7 @@ def test_run_and_weights_calibrate_the_method_that_the_file_is_for(jec, fresh, t
     results = pu.Results(pu.PileupProcessor(methods, calibration=jec).fill(events))
     assert results.radii == ["0.4"]
     assert abs(results.scores()["mine"]["forward_jets_bias"]) < 0.04 < -results.scores()["plain"]["forward_jets_bias"]
+    assert list(results["reference"]["met"].axes["method"]) == ["mine, raw MET", "truth"]
     assert any("No calibration for plain" in note for note in results.summary["notes"])
 
     path = write_toy(tmp_path / "toy.root", events[:20])
@@ -197,6 +183,12 @@ def test_run_and_weights_calibrate_the_method_that_the_file_is_for(jec, fresh, t
         written = file["Events"].arrays()
     jets = pu.jets(events[:20], kept(events[:20]), 0.4, min_pt=10, calibration=jec)
     assert flat(written.mineJet_ptJESUp) == pytest.approx(flat(jets.JES.up.pt), rel=1e-4)
+    met = pu.met(events[:20], kept, calibration=jec)
+    assert written.mineMET_rawPt.tolist() == pytest.approx(pu.met(events[:20], kept).pt, rel=1e-4)
+    assert written.mineMET_ptUnclusteredUp.tolist() == pytest.approx(
+        met.MET_UnclusteredEnergy.up.pt, rel=1e-3, abs=1e-3
+    )
+    assert {"mineJet_ptJESResidualStatDown", "mineMET_phiJERUp", "plainJet_jetId"} <= {*written.fields}
     assert {"mineJet_tau2", "plainJet_area", "plainJet_chHEF", "mineMET_significance", "plainMET_sumEt"} <= {
         *written.fields
     }

@@ -28,8 +28,9 @@ def test_the_analysis_runs_on_miniaod_and_says_that_it_has_no_b_veto(real, calib
     assert "mini: no b veto is applied" in capsys.readouterr().err
 
 
-def test_the_analysis_selects_vetoes_and_varies(calibration, tmp_path):
+def test_the_analysis_selects_vetoes_and_varies(tmp_path):
     path = pu.simulate(tmp_path / "vbf.root", "vbf", 120, 10, pool_size=200, progress=False)
+    pu.calibrate(path, calibration := str(tmp_path / "jec.json"), radius=0.4, progress=False)
     events = pu.read(path)
     jets = pu.jets(events, pu.CHS()(events), 0.4, min_pt=20)
     stored = {f"Jet_{name}": jets[name] for name in ("pt", "eta", "phi", "mass")}
@@ -44,5 +45,8 @@ def test_the_analysis_selects_vetoes_and_varies(calibration, tmp_path):
     assert 10 < plain["MET away from jets"] < plain["two jets"]
     with uproot.open(tmp_path / "t.root") as file:
         down, nominal, up = (file[f"vbf_{name}"].values(flow=True) for name in ("JESDown", "nominal", "JESUp"))
+        written = {name.removeprefix("vbf_") for name in file.keys(cycle=False) if name.startswith("vbf_")}
+    sources = ("JES", "JES_SimulationStat", "JES_Flavour", "JES_Extrapolation", "JER", "MET_UnclusteredEnergy")
+    assert written == {"nominal", *(source + way for source in sources for way in ("Up", "Down"))}
     assert down.sum() <= nominal.sum() == plain["MET away from jets"] <= up.sum()
     assert not np.array_equal(down, up)

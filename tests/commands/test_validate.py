@@ -3,12 +3,15 @@ import json
 import awkward as ak
 import numpy as np
 import pytest
+from balanced_toy import kept, toy, write_toy
 from samples import as_data, branches, by_hand, make_events, write
 
 import coffea_pu as pu
 from coffea_pu.physics import balanced
+from coffea_pu.plots.validation import bins
 from coffea_pu.record.labels import LV, UNLABELLED
 from coffea_pu.scoring.paired import Resamples
+from coffea_pu.scoring.validation import survey
 from coffea_pu.scoring.validation.balance import Imbalance
 
 
@@ -74,3 +77,43 @@ def test_on_collisions_the_few_hard_z_give_no_recoil_and_the_stored_puppi_is_sho
         tmp_path / "report.html"
     ).read_text("utf-8")
     assert found.scores["data"]["stored"]["dijet_asymmetry"] == pytest.approx(0.14, abs=0.07)
+
+
+def test_simulation_is_weighted_to_the_datas_pileup_and_the_tail_is_listed_by_number(tmp_path):
+    data, simulation = toy(900, 1, data=True), toy(900, 2)
+    data = data[data.n_vertices < 25]
+    paths = [write_toy(tmp_path / f"{name}.root", events) for name, events in (("data", data), ("mc", simulation))]
+    write(
+        paths[0], branches(paths[0]) | {"luminosityBlock": np.full(len(data), 7), "event": np.arange(len(data)) + 100}
+    )
+    found = pu.validate(paths, tmp_path / "out", {"all": kept}, chunksize=100, progress=False)
+    of_data, weighted = found.samples
+    rows = weighted.comparison.imbalance
+    assert np.average(rows.vertices, weights=rows.weight) == pytest.approx(data.n_vertices.mean(), abs=0.5)
+    assert rows.vertices.mean() > 30
+    assert weighted.survey["met_phi"][0, 30:, :].sum().value == 0
+
+    listed = found.summary["samples"]["data"]["met_tail"]
+    met = pu.met(data, kept).pt.to_numpy()
+    assert listed == of_data.tail
+    assert [event["largest"] for event in listed[:3]] == pytest.approx(np.sort(met)[::-1][:3], abs=0.1)
+    assert (listed[0]["event"], listed[0]["entry"]) == (met.argmax() + 100, met.argmax())
+    assert f"300000:7:{met.argmax() + 100}" in (tmp_path / "out/report.html").read_text("utf-8")
+    assert (tmp_path / "out/report.pdf").read_bytes().count(b"/Type /Page ") > 20
+
+
+def test_a_w_has_its_transverse_mass_and_a_jet_its_place_on_the_map():
+    w = [(40, 0, 0, LV, 13), (30, 1, 2, LV), (1, 3, 0, 0)]
+    hists = survey.fill(by_hand(w, w[1:]), {"all": kept}, "")
+    met = -(40 + 30 * np.exp(2j))
+    assert hists["w_mass"].sum().value == 1
+    assert hists["w_mass"][0, ::sum, 1j * np.sqrt(2 * 40 * (abs(met) - met.real))].value == 1
+    assert hists["met_phi"][0, ::sum, 1j * np.angle(met)].value == 1
+    assert hists["jet_map"][0, 1j, 2j].value == hists["jet_map"].sum().value == 2  # the muon is no jet
+
+
+@pytest.mark.parametrize(("count", "fewest", "least"), [(35, 2, 10), (100, 3, 20), (2000, 8, 40)])
+def test_a_figures_bins_are_those_that_the_sample_can_fill(count, fewest, least):
+    values = np.random.default_rng(0).exponential(20, count)
+    filled = np.histogram(values, bins.merged(range(0, 300, 5), values, np.ones(count)))[0]
+    assert (len(filled) >= fewest, filled.min() >= least, filled.sum()) == (True, True, count)

@@ -21,7 +21,8 @@ def test_a_seed_repeats_and_another_shares_nothing(tmp_path):
     assert set(first) == {
         *("run", "luminosityBlock", "event", "PV_x", "PV_y", "PV_z", "PV_npvsGood", "Pileup_nPU"),
         *("Sample_version", "Sample_trackerEta", "Sample_maxEta", "PFCands_fromPV", "PFCands_hardFraction"),
-        *(f"{collection}_{name}" for collection in ("PFCands", "GenCands") for name in kinematics),
+        *(f"{collection}_{name}" for collection in ("PFCands", "GenCands", "Partons") for name in kinematics),
+        "Partons_status",
     }
     assert ak.array_equal(
         ak.sort(first["PFCands_pt"][first["PFCands_hardFraction"] == 1]), ak.sort(first["GenCands_pt"])
@@ -62,3 +63,18 @@ def test_pileup_is_poisson_turned_and_shuffled():
         > 1
     )
     assert POOL.stat().st_size <= 2_000_000
+
+
+@pytest.mark.parametrize(
+    ("detector", "columns"), [("cms", {"dz", "dxy", "fromPV", "pvAssocQuality"}), ("phase2", {"dz"})]
+)
+def test_a_sample_of_the_fast_detector_has_its_tracking_and_jets_about_its_partons(tmp_path, detector, columns):
+    events = pu.read(pu.simulate(tmp_path / "f.root", "dijet", 20, 5, detector=detector, pool_size=50, progress=False))
+    assert (events.kind, set(events.flat.further), events.is_data) == ("the fast detector", columns, False)
+    assert set(events.tracker_eta) == {2.5 if detector == "cms" else 4.0}
+    assert np.isnan(events.flat.further["dz"][events.flat.charge == 0]).all()
+    assert np.median(np.abs(events.flat.further["dz"][events.label == pu.LV])) < 0.05
+    jets, partons = pu.jets(events, pu.Puppi(), min_pt=20), events.load_partons().vectors()
+    assert ak.mean(ak.min(partons.deltaR(ak.firsts(jets)), axis=1) < 0.5) > 0.7
+    with pytest.raises(pu.UserError, match="Choose from: cms, delphes-cms"):
+        pu.simulate(tmp_path / "g.root", detector="lhcb")
