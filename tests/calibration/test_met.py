@@ -36,6 +36,7 @@ def test_type_1_and_its_variation_are_those_of_coffeas_factory(method, tmp_path)
         "JetNeEmEF": "neEmEF",
     }
     names |= {"JetMuonSubtrFactor": "muEF", "JetMuonSubtrDeltaPhi": "zero", "METpt": "pt", "METphi": "phi"}
+    names |= {"ptGenJet": "zero"}
     names |= {"RawMETpt": "pt", "RawMETphi": "phi", "UnClusteredEnergyDeltaX": "dx", "UnClusteredEnergyDeltaY": "dy"}
     jets = {name: ours[name] for name in ("pt", "eta", "phi", "mass", "area", "event_rho", "chEmEF", "neEmEF", "muEF")}
     jets |= {f"{name}_raw": ours[name] * (1 - ours.rawFactor) for name in ("pt", "mass")} | {"zero": 0 * ours.pt}

@@ -36,12 +36,13 @@ def test_another_kind_of_input_is_refused_and_arrays_are_not(quiet, events):
 
 
 def test_the_real_formats_know_their_kind_and_their_partons(real):
-    names = ("miniaod_ul_mc_2.root", "pfnano.root", "delphes_cms_stock_card.root")
-    chunks = [pu.read(real / name, 0, 5) for name in names[:2]] + [pu.read(real / "delphes_cms_eflow_pu60.root", 0, 5)]
+    chunks = [
+        pu.read(real / name, 0, 5) for name in ("miniaod_ul_mc_2.root", "pfnano.root", "delphes_cms_eflow_pu60.root")
+    ]
     assert [events.kind for events in chunks] == ["CMS", "CMS", "Delphes"]
     for events in chunks[:2]:
         partons, jets = events.load_partons().vectors(), pu.jets(events, pu.Puppi(), min_pt=20)
-        assert ak.mean(partons.nearest(jets).deltaR(partons) < 0.4) > 0.6
+        assert ak.mean(ak.min(partons.deltaR(ak.firsts(jets)), axis=1) < 0.4) > 0.6
 
 
 def test_beyond_its_pileup_the_uncertainty_covers_the_bias_in_the_jets_and_in_the_file(quiet, tmp_path):

@@ -46,7 +46,7 @@ def test_the_analysis_selects_vetoes_and_varies(tmp_path):
     with uproot.open(tmp_path / "t.root") as file:
         down, nominal, up = (file[f"vbf_{name}"].values(flow=True) for name in ("JESDown", "nominal", "JESUp"))
         written = {name.removeprefix("vbf_") for name in file.keys(cycle=False) if name.startswith("vbf_")}
-    sources = ("JES", "JES_SimulationStat", "JES_Flavour", "JES_Extrapolation", "JER", "MET_UnclusteredEnergy")
+    sources = ("JES", "JES_SimulationStat", "JES_Extrapolation", "JER", "MET_UnclusteredEnergy")
     assert written == {"nominal", *(source + way for source in sources for way in ("Up", "Down"))}
     assert down.sum() <= nominal.sum() == plain["MET away from jets"] <= up.sum()
     assert not np.array_equal(down, up)

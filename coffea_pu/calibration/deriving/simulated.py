@@ -148,6 +148,11 @@ class Simulated:
         median, error = (self._on_grid(each, pt, rho) for each in (self._median, self._median.error))
         return np.minimum(error / np.maximum(median, 1 / MAX_CORRECTION), MAX_UNCERTAINTY)
 
+    def pileup_slope(self, pt: Array) -> Array:
+        """The relative change of the response per unit of ρ, from the lowest pileup to the highest."""
+        low, high = np.moveaxis(self._on_grid(self._median, pt, self.rho[[0, -1]]), -1, 0)
+        return (high - low) / np.maximum(high, 1 / MAX_CORRECTION) / (self.rho[-1] - self.rho[0])
+
     def resolution_error(self, pt: Array) -> Array:
         """Relative: the statistical error, and the non-closure between the datasets."""
         error = self._on_grid(self._log_width.error, pt, np.array([self._typical_rho]))[..., 0]

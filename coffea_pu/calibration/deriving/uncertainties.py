@@ -17,15 +17,16 @@ _DRIFT, _FORWARD_DRIFT, _DRIFT_PT = 0.025, 0.05, 50.0
 _MAX_TOTAL = 0.9
 
 
-def _pileup_drift(rho: Array, seen: Array) -> Array:
-    """How far a response may move beyond the pileup that was `seen`, where the correction is held level.
+def _pileup_drift(simulated: Simulated, rho: Array) -> Array:
+    """How far the response may move beyond the simulation's pileup, where the correction is held level.
 
-    The pileup's fluctuations grow as √ρ, and count for less in a harder jet. The sizes are those of PUPPI's drift,
-    which is larger than the networks'.
+    It may go on as it did. And a narrow range shows no trend, so a drift of the size of PUPPI's is added, which grows
+    with the pileup's fluctuations, as √ρ, and counts for less in a harder jet.
     """
-    distance = np.abs(np.sqrt(rho) - np.sqrt(np.clip(rho, seen[0], seen[-1])))
-    size = np.where(is_forward(ETA[1:]), _FORWARD_DRIFT, _DRIFT)
-    return size[:, None, None] * np.sqrt(_DRIFT_PT / PT)[:, None] * distance
+    held = rho.clip(*simulated.rho[[0, -1]])
+    size = np.where(is_forward(ETA[1:]), _FORWARD_DRIFT, _DRIFT)[:, None] * np.sqrt(_DRIFT_PT / PT)
+    unseen = size[..., None] * (np.sqrt(rho) - np.sqrt(held))
+    return np.hypot(simulated.pileup_slope(PT)[..., None] * (rho - held), unseen)
 
 
 def sources(simulated: Simulated, residual: Residual | None) -> tuple[dict[str, tables.Node], list[str]]:
@@ -38,7 +39,7 @@ def sources(simulated: Simulated, residual: Residual | None) -> tuple[dict[str, 
     found["NonClosure"] = non_closure
     found["ResidualStat"] = np.zeros_like(non_closure) if residual is None else residual.at(PT)[1][BALANCE_BIN]
     in_pt = 0 if residual is None else residual.extrapolation(PT)[:, None]
-    found["Extrapolation"] = np.minimum(np.hypot(_pileup_drift(rho, simulated.rho), in_pt), MAX_UNCERTAINTY)
+    found["Extrapolation"] = np.minimum(np.hypot(_pileup_drift(simulated, rho), in_pt), MAX_UNCERTAINTY)
     total = np.minimum(np.sqrt(sum(np.atleast_3d(values) ** 2 for values in found.values())), _MAX_TOTAL)
     nodes = {name: tables.uncertainty(ETA, PT, rho, values) for name, values in (found | {"Total": total}).items()}
     return nodes, [name for name, values in found.items() if values.any()]
