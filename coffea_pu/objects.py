@@ -89,7 +89,7 @@ def jet_records(
         columns, variations = _calibrated(reconstruction.corrected(calibration, min_pt), min_pt)
     columns["jetId"] = jet_id(found.eta, columns)
     if area:
-        columns["area"] = areas.active(clustered.clustering, raw, radius)
+        columns["area"] = clustered.areas
     if area or calibration:
         columns["event_rho"] = areas.rho(events)[found.event]
     if substructure:

@@ -44,13 +44,8 @@ class Corrected:
         self._event_rho = area.rho(events)
         least_pt = min_pt / _SMEARING[1] if self._smears else min_pt
 
-        # Areas cost the most, and only lower a jet's pT: those that fail without one need none.
         found = FoundJets.of(clustering or Clustering(events.flat, weights), calibration.radius)
-        most = self._factor(COMPOUND, found.raw, np.zeros_like(found.raw.pt), self.data)
-        found = found.take(np.flatnonzero(found.raw.pt * most >= least_pt))
-        areas = np.zeros_like(found.raw.pt)
-        if calibration.about["uses_area"]:
-            areas = area.active(found.clustering, found.raw, calibration.radius)
+        areas = found.areas if calibration.about["uses_area"] else np.zeros_like(found.raw.pt)
         self.found, order = found.scaled(self._factor(COMPOUND, found.raw, areas, self.data), least_pt)
         self.jets = self.found.jets
         self.rho = self._event_rho[self.jets.event]

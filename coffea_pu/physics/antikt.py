@@ -45,24 +45,39 @@ class Slots(NamedTuple):
     """Where each cell starts."""
 
 
-def anti_kt(offsets: Array, vectors: Array, radius: float) -> tuple[Array, Array, Array]:
-    """From rows of px, py, pz and E with pT > 0: the jets' offsets by event, their rows, and each particle's jet."""
+class Clustered(NamedTuple):
+    offsets: Array
+    """Of the jets, by event."""
+    momentum: Array
+    """Rows of their px, py, pz and E."""
+    jet: Array
+    """Of each particle."""
+    history: Array
+    """One step a particle: a particle of the pseudojet that ended, and one of that which it joined, or −1 − its jet."""
+
+
+def anti_kt(offsets: Array, vectors: Array, radius: float) -> Clustered:
+    """From rows of px, py, pz and E with pT > 0."""
     px, py, pz, energy = vectors
-    rapidity, phi = _rapidity(px, py, pz, energy), np.arctan2(py, px)  # numpy's are vectorised
-    jet_offsets, jets, jet = _cluster(offsets, vectors, rapidity, phi, Grid.of(radius))
-    return jet_offsets, jets[: jet_offsets[-1]].T, jet
+    rapidity, phi = rapidity_of(px, py, pz, energy), np.arctan2(py, px)  # numpy's are vectorised
+    jets, jet, history = np.empty((len(phi), 4)), np.empty(len(phi), np.int64), np.empty((len(phi), 2), np.int64)
+    jet_offsets = np.zeros(len(offsets), np.int64)
+    _cluster(offsets, vectors, rapidity, phi, Grid.of(radius), jet_offsets, jets, jet, history)
+    return Clustered(jet_offsets, jets[: jet_offsets[-1]].T, jet, history)
 
 
 @kernel
-def _cluster(offsets: Array, vectors: Array, rapidity: Array, phi: Array, grid: Grid) -> tuple[Array, Array, Array]:
-    jet_offsets, jets, jet = np.zeros(len(offsets), np.int64), np.empty((len(phi), 4)), np.empty(len(phi), np.int64)
+def _cluster(
+    offsets: Array, vectors: Array, rapidity: Array, phi: Array, grid: Grid,
+    jet_offsets: Array, jets: Array, jet: Array, history: Array,
+) -> None:  # fmt: skip
     for event in range(len(offsets) - 1):
-        slots = _sorted_by_cell(vectors, rapidity, phi, offsets[event], offsets[event + 1], grid)
-        history, jet_offsets[event + 1] = _recombine(slots, grid, jets, jet_offsets[event])
-        for step in range(len(history) - 1, -1, -1):
+        start, stop = offsets[event], offsets[event + 1]
+        slots = _sorted_by_cell(vectors, rapidity, phi, start, stop, grid)
+        jet_offsets[event + 1] = _recombine(slots, grid, jets, jet_offsets[event], history[start:stop])
+        for step in range(stop - 1, start - 1, -1):
             joined = history[step, 1]
             jet[history[step, 0]] = jet[joined] if joined >= 0 else -1 - joined
-    return jet_offsets, jets, jet
 
 
 @inlined
@@ -89,11 +104,8 @@ def _sorted_by_cell(vectors: Array, rapidity: Array, phi: Array, start: int, sto
 
 
 @inlined
-def _recombine(slots: Slots, grid: Grid, jets: Array, found: int) -> tuple[Array, int]:
-    """Write an event's jets from row `found` on. Returns its history, and where its jets end.
-
-    A step of the history is a particle of the pseudojet that ended, and one of that which it joined, or −1 − its jet.
-    """
+def _recombine(slots: Slots, grid: Grid, jets: Array, found: int, history: Array) -> int:
+    """Write an event's history, and its jets from row `found` on. Returns where its jets end."""
     place, momentum, particle, first = slots
     count, size, leaves = first[-1], len(particle), 1
     merged = end = count + _STEP
@@ -107,7 +119,7 @@ def _recombine(slots: Slots, grid: Grid, jets: Array, found: int) -> tuple[Array
     for node in range(leaves - 1, 0, -1):
         tree[node] = min(tree[2 * node], tree[2 * node + 1])
 
-    history, free, freed, step = np.empty((count, 2), np.int64), np.empty(size, np.int64), 0, 0
+    free, freed, step = np.empty(size, np.int64), 0, 0
     while step < count:
         a = tree[1] & mask
         b = partner[a]
@@ -135,7 +147,7 @@ def _recombine(slots: Slots, grid: Grid, jets: Array, found: int) -> tuple[Array
         key, partner[a] = _nearest(place, a, first, grid, merged, end, mask)
         chosen_at[a] = step
         _replay(tree, a, key)
-    return history, found
+    return found
 
 
 @inlined
@@ -187,12 +199,12 @@ def _vacate(place: Array, tree: Array, slot: int) -> None:
 @inlined
 def _locate(place: Array, momentum: Array, slot: int) -> None:
     px, py, pz, energy = momentum[slot, 0], momentum[slot, 1], momentum[slot, 2], momentum[slot, 3]
-    place[_RAPIDITY, slot], place[_PHI, slot] = _rapidity(px, py, pz, energy), math.atan2(py, px)
+    place[_RAPIDITY, slot], place[_PHI, slot] = rapidity_of(px, py, pz, energy), math.atan2(py, px)
     place[_INVERSE, slot] = 1 / (px * px + py * py)
 
 
 @inlined
-def _rapidity(px: Any, py: Any, pz: Any, energy: Any) -> Any:
+def rapidity_of(px: Any, py: Any, pz: Any, energy: Any) -> Any:
     """With a mass squared that rounding has made negative taken as zero."""
     mt_squared = np.maximum(px * px + py * py, (energy + pz) * (energy - pz))
     return np.copysign(np.log((energy + np.abs(pz)) ** 2 / mt_squared) / 2, pz)
@@ -206,3 +218,8 @@ def _strip(grid: Grid, phi: float) -> int:
 @inlined
 def _cell(grid: Grid, rapidity: float) -> int:
     return int(min(max(0.0, (rapidity + _MAX_RAPIDITY) * (grid.cells / (2 * _MAX_RAPIDITY))), grid.cells - 1.0))
+
+
+@inlined
+def squared_distance(d_rapidity: float, d_phi: float) -> float:
+    return d_rapidity**2 + (math.pi - abs(math.pi - abs(d_phi))) ** 2

@@ -2,24 +2,20 @@
 
 import math
 
-import awkward as ak
 import numpy as np
 
 from coffea_pu.kernels.jit import kernel
 from coffea_pu.methods import grid
 from coffea_pu.methods.calling import Method
 from coffea_pu.methods.chs import CHS
-from coffea_pu.physics import matching
-from coffea_pu.physics.jets import Clustering, FoundJets, Jets, clustered
+from coffea_pu.physics.ghosts import GOLDEN_ANGLE
+from coffea_pu.physics.jets import Clustering, FoundJets, Jets
 from coffea_pu.record.events import Events
-from coffea_pu.record.particles import Array, momenta
+from coffea_pu.record.particles import Array
 
 RHO_CELL, RHO_RAPIDITY = 0.55, 5.0
 """The grid of CMS's `fixedGridRhoFastjetAll`."""
 
-_GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))  # a lattice that turns by it is even, and lines up with no detector's
-_GHOST_PT, _GHOST_AREA, _GHOSTS_PER_CONE, _GHOST_RAPIDITY = 1e-30, 0.01, 100, 10.0
-_GHOST_REACH = 1.6  # in radii: the two cones of a jet with two equal prongs reach 1.5
 _CONE_POINTS, _SUBTRACTED_PT = 48, 5.0
 
 
@@ -35,30 +31,8 @@ def rho(events: Events) -> Array:
     return events.memo("rho", lambda: _rho(flat.offsets, flat.rapidity, flat.phi, flat.pt, edge))
 
 
-def active(clustering: Clustering, jets: Jets, radius: float) -> Array:
-    """The active areas of any of this clustering's uncorrected jets: FastJet clusters them again, among ghosts.
-
-    Anti-kt finishes every real jet before it merges two ghosts, so ghosts far from these jets can be left out.
-    """
-    if not len(jets.pt):
-        return np.empty(0)
-    ghost_area = min(_GHOST_AREA, math.pi * radius**2 / _GHOSTS_PER_CONE)
-    offsets, y, phi = _ghosts(jets.offsets, _rapidity(jets), jets.phi, _GHOST_REACH * radius, ghost_area)
-    columns = {"px": np.cos(phi), "py": np.sin(phi), "pz": np.sinh(y), "E": np.cosh(y)}
-    ghosts = momenta({name: _GHOST_PT * values for name, values in columns.items()}, offsets)
-    both = {name: ak.concatenate([clustering.inputs[name], ghosts[name]], axis=1) for name in columns}
-    real = ak.num(clustering.inputs).to_numpy()
-    inputs = momenta(
-        {name: ak.flatten(values).to_numpy() for name, values in both.items()}, offsets + np.r_[0, np.cumsum(real)]
-    )
-    ghosted, index, sizes = clustered(inputs, radius, 0.999 * jets.pt.min())
-    jet = np.repeat(np.arange(len(sizes)), sizes)
-    areas = ghost_area * np.bincount(jet, index >= real[ghosted.event[jet]], len(sizes))
-    return areas[matching.same(jets, np.arange(len(jets.pt)), ghosted)]
-
-
 def offsets(events: Events, weights: Array, jets: Jets, radius: float) -> tuple[Array, Array]:
-    """Each jet's area, and the pT that the weighted pileup leaves in it, at a hundredth of the cost of ghosts.
+    """Each jet's area, and the pT that the weighted pileup leaves in it, for jets that have no calibration.
 
     A point within the radius of several jets goes to that of least ΔR/pT, which is anti-kt's boundary between two
     hard jets. The density is the median of the cells at the point's |rapidity|: CHS leaves more beyond the tracker.
@@ -123,7 +97,7 @@ def _offsets(
     area, offset, near = np.zeros(len(jet_pt)), np.zeros(len(jet_pt)), np.empty(len(jet_pt), np.int64)
     number, point_area = np.arange(_CONE_POINTS), math.pi * radius**2 / _CONE_POINTS
     distance = radius * np.sqrt((number + 0.5) / _CONE_POINTS)
-    d_y, d_phi = distance * np.cos(number * _GOLDEN_ANGLE), distance * np.sin(number * _GOLDEN_ANGLE)
+    d_y, d_phi = distance * np.cos(number * GOLDEN_ANGLE), distance * np.sin(number * GOLDEN_ANGLE)
     for event in range(len(edge)):
         a, b = offsets[event], offsets[event + 1]
         cells = _densities(rapidity[a:b], phi[a:b], pt[a:b], edge[event])
@@ -147,22 +121,3 @@ def _offsets(
                             point_area * density[min(int((y / edge[event] + 1) / 2 * len(cells)), len(cells) - 1)]
                         )
     return area, offset
-
-
-@kernel
-def _ghosts(offsets: Array, jet_y: Array, jet_phi: Array, reach: float, area: float) -> tuple[Array, Array, Array]:
-    """The points of one fixed lattice that lie within `reach` of a jet: their offsets by event, rapidity and φ."""
-    step = area / (2 * math.pi)
-    number = np.arange(int(2 * _GHOST_RAPIDITY / step))
-    y, phi = number * step - _GHOST_RAPIDITY, number * _GOLDEN_ANGLE % (2 * math.pi) - math.pi
-    used_in, chosen, ends = np.full(len(y), -1), [0][:0], np.zeros(len(offsets), np.int64)
-    for event in range(len(offsets) - 1):
-        for j in range(offsets[event], offsets[event + 1]):
-            first = max(int((jet_y[j] - reach + _GHOST_RAPIDITY) / step), 0)
-            for i in range(first, min(first + int(2 * reach / step) + 2, len(y))):
-                if used_in[i] != event and _distance2(y[i], phi[i], jet_y[j], jet_phi[j]) < reach**2:
-                    used_in[i] = event
-                    chosen.append(i)
-        ends[event + 1] = len(chosen)
-    index = np.array(chosen)
-    return ends, y[index], phi[index]

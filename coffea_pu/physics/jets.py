@@ -8,12 +8,13 @@ import awkward as ak
 import numpy as np
 
 from coffea_pu.errors import UserError
-from coffea_pu.physics.antikt import anti_kt
+from coffea_pu.physics.antikt import Clustered, anti_kt
+from coffea_pu.physics.ghosts import active_areas
 from coffea_pu.record.particles import Array, Particles, momenta
 
 DEFAULT_RADIUS = 0.7
 _MIN_PT = 1e-6
-_COMPONENTS = ("px", "py", "pz", "E")
+COMPONENTS = ("px", "py", "pz", "E")
 
 
 class Jets(NamedTuple):
@@ -91,13 +92,10 @@ class Clustering:
         mass = np.maximum(flat.mass[kept], 0) * scale  # rounding leaves some files with negative masses
         np.sqrt(px * px + py * py + pz * pz + mass * mass, out=energy)
         self._offsets = np.searchsorted(kept, flat.offsets)
-        self._by_radius: dict[float, tuple[Array, Array, Array]] = {}
+        self._by_radius: dict[float, Clustered] = {}
+        self._areas: dict[float, Array] = {}
 
-    @cached_property
-    def inputs(self) -> ak.Array:
-        return _momenta(self._vectors, self._offsets)
-
-    def _anti_kt(self, radius: float) -> tuple[Array, Array, Array]:
+    def _anti_kt(self, radius: float) -> Clustered:
         if radius not in self._by_radius:
             check_radius(radius)
             self._by_radius[radius] = anti_kt(self._offsets, self._vectors, radius)
@@ -108,11 +106,20 @@ class Clustering:
 
     def numbered(self, radius: float, min_pt: float = 0.0) -> tuple[Jets, Array]:
         """The jets, and the numbers by which `constituents` knows them."""
-        bounds, momentum, _ = self._anti_kt(radius)
-        return _sorted_jets(bounds, momentum, min_pt)
+        found = self._anti_kt(radius)
+        return _sorted_jets(found.offsets, found.momentum, min_pt)
+
+    def areas(self, radius: float, numbers: Array) -> Array:
+        """FastJet's active areas."""
+        if radius not in self._areas:
+            found = self._anti_kt(radius)
+            self._areas[radius] = active_areas(
+                self._offsets, self._vectors, found.history, found.jet, found.offsets[-1], radius
+            )
+        return self._areas[radius][numbers]
 
     def constituents(self, radius: float, numbers: Array) -> Constituents:
-        index, sizes = _members(self._anti_kt(radius)[2], numbers)
+        index, sizes = _members(self._anti_kt(radius).jet, numbers)
         vectors = _momenta(self._vectors.take(index, axis=1), np.concatenate([[0], np.cumsum(sizes)]))
         return Constituents(vectors, ak.unflatten(self._kept[index], sizes))
 
@@ -135,6 +142,10 @@ class FoundJets:
     def constituents(self) -> Constituents:
         return self.clustering.constituents(self.radius, self.numbers)
 
+    @property
+    def areas(self) -> Array:
+        return self.clustering.areas(self.radius, self.numbers)
+
     @classmethod
     def of(cls, clustering: Clustering, radius: float, min_pt: float = 0.0) -> Self:
         jets, numbers = clustering.numbered(radius, min_pt)
@@ -149,18 +160,8 @@ class FoundJets:
         return replace(self.take(order), jets=jets), order
 
 
-def clustered(inputs: ak.Array, radius: float, min_pt: float) -> tuple[Jets, Array, Array]:
-    """The jets; their constituents' places in each event's `inputs`, jet after jet; and how many each jet has."""
-    offsets = np.concatenate([[0], np.cumsum(ak.num(inputs).to_numpy())])
-    vectors = np.array([ak.flatten(inputs[name]).to_numpy() for name in _COMPONENTS], np.float64)
-    bounds, momentum, jet_number = anti_kt(offsets, vectors, radius)
-    found, numbers = _sorted_jets(bounds, momentum, min_pt)
-    index, sizes = _members(jet_number, numbers)
-    return found, index - np.repeat(offsets[found.event], sizes), sizes
-
-
 def _momenta(vectors: Array, offsets: Array) -> ak.Array:
-    return momenta(dict(zip(_COMPONENTS, vectors, strict=True)), offsets)
+    return momenta(dict(zip(COMPONENTS, vectors, strict=True)), offsets)
 
 
 def _members(jet_number: Array, numbers: Array) -> tuple[Array, Array]:

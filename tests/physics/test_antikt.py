@@ -9,20 +9,30 @@ from hypothesis import strategies as st
 from samples import by_hand, flat, make_events
 
 import coffea_pu as pu
-from coffea_pu.physics.jets import Clustering, clustered
+from coffea_pu.physics.jets import Clustering
+
+
+def in_their_order(clustering, radius):
+    """The weighted four-vectors of each event, and their places among the flat particles."""
+    jets, constituents = clustering.with_constituents(radius, 0.0)
+    places = flat(constituents.particle)
+    counts = jets.total(ak.num(constituents.particle).to_numpy()).astype(int)
+    return ak.to_packed(ak.unflatten(ak.flatten(constituents.vectors)[places.argsort()], counts)), np.sort(places)
 
 
 def assert_as_fastjet(events, weights, radius, min_pt=0.0):
-    inputs = Clustering(events.flat, weights).inputs
-    ours, members, sizes = clustered(inputs, radius, min_pt)
+    clustering = Clustering(events.flat, weights)
+    ours, constituents = clustering.with_constituents(radius, min_pt)
+    inputs, places = in_their_order(clustering, radius)
     sequence = fastjet.ClusterSequence(inputs, fastjet.JetDefinition(fastjet.antikt_algorithm, radius))
     theirs = sequence.inclusive_jets(min_pt)
     order = ak.argsort(theirs.pt, ascending=False)
     assert np.diff(ours.offsets).tolist() == ak.num(theirs).to_list()
     for name in ("pt", "eta", "phi"):
         np.testing.assert_allclose(getattr(ours, name), flat(getattr(theirs[order], name)), rtol=1e-12, atol=1e-12)
-    expected = ak.sort(ak.flatten(sequence.constituent_index(min_pt)[order]))
-    assert (sizes.tolist(), members.tolist()) == (ak.num(expected).to_list(), flat(expected).tolist())
+    members = ak.flatten(sequence.constituent_index(min_pt)[order]) + np.r_[0, np.cumsum(ak.num(inputs))][ours.event]
+    assert ak.num(members).to_list() == ak.num(constituents.particle).to_list()
+    assert places[flat(ak.sort(members))].tolist() == flat(constituents.particle).tolist()
 
 
 @pytest.mark.parametrize("radius", [0.05, 0.4, 0.7, 1.5, 2.2, 3.0])

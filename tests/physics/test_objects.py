@@ -87,6 +87,33 @@ def test_areas_agree_with_fastjets_own_ghosts(radius):
     assert cones[: len(expected)].mean() == pytest.approx(expected.mean(), rel=0.1)
 
 
+@pytest.mark.parametrize("method", [pu.CHS(), pu.Puppi()], ids=["chs", "puppi"])
+def test_the_areas_of_the_softest_jets_too_are_fastjets_within_2_percent_on_average(method):
+    events = make_events("hbb", 2, 40)
+    ghosts = fastjet.AreaDefinition(fastjet.active_area, fastjet.GhostedAreaSpec(5.5, 1, 0.002))
+    definition = fastjet.JetDefinition(fastjet.antikt_algorithm, 0.7)
+    sequences = [
+        fastjet.ClusterSequenceArea(pseudojets(events[n], method(events[n])), definition, ghosts) for n in (0, 1)
+    ]
+    expected = np.array([jet.area() for each in sequences for jet in fastjet.sorted_by_pt(each.inclusive_jets(1e-6))])
+    found = flat(pu.jets(events, method(events), 0.7, area=True).area)
+    assert np.abs(found - expected).mean() < 0.02 * expected.mean()
+
+
+@pytest.mark.parametrize(("method", "radius"), [(pu.CHS(), 0.8), (pu.CHS(), 0.4), (pu.Puppi(), 0.7)])
+def test_the_substructure_of_every_jet_is_that_of_fastjet_contrib(method, radius):
+    events = make_events("hbb", 5, 40)
+    jets = ak.flatten(pu.jets(events, method(events), radius, substructure=True, constituents=True))
+    vectors = ak.zip(
+        {name: getattr(jets.constituents, name) for name in ("px", "py", "pz", "E")}, with_name="Momentum4D"
+    )
+    sequence = fastjet.ClusterSequence(vectors, fastjet.JetDefinition(fastjet.cambridge_algorithm, 4 * radius))
+    groomed = sequence.exclusive_jets_softdrop_grooming(beta=0.0, symmetry_cut=0.1, R0=radius)
+    np.testing.assert_allclose(jets.msoftdrop, np.maximum(groomed.msoftdrop, 0), atol=1e-4)
+    taus = sequence.njettiness(njets=[1, 2, 3], beta=1.0, R0=radius)
+    np.testing.assert_allclose(np.transpose([jets[f"tau{number}"] for number in "123"]), taus, atol=1e-7)
+
+
 def test_the_soft_drop_mass_is_that_of_declustering_by_hand():
     event = make_events("hbb", 1, 20)
     weights, expected = pu.CHS()(event), []

@@ -25,7 +25,7 @@ from coffea_pu.calibration.deriving.histograms import (
 from coffea_pu.calibration.met import LONE_SHARE, TYPE_1_PT
 from coffea_pu.calibration.stored import Calibration
 from coffea_pu.physics import area, balanced, matching
-from coffea_pu.physics.jets import Clustering, Jets
+from coffea_pu.physics.jets import Clustering, FoundJets, Jets
 from coffea_pu.physics.met import missing
 from coffea_pu.record import particles
 from coffea_pu.record.events import Events
@@ -88,11 +88,12 @@ def response(
     response, and a sample with a flattened spectrum would lose most of its precision to it.
     """
     true = hadronic_truth_jets(events, radius, PT[0])
-    jets = clustering.jets(radius, _MIN_RAW_PT)
-    match = matching.nearest(true, np.arange(len(true.pt)), jets, radius / 2)
-    true, jets = true.take(np.flatnonzero(match >= 0)), jets.take(match[match >= 0])
+    found = FoundJets.of(clustering, radius, _MIN_RAW_PT)
+    match = matching.nearest(true, np.arange(len(true.pt)), found.jets, radius / 2)
+    true, found = true.take(np.flatnonzero(match >= 0)), found.take(match[match >= 0])
+    jets = found.jets
     rho, sign = area.rho(events)[jets.event], np.sign(event_weight[jets.event])
-    pt = jets.pt - (share[eta_bin(jets.eta)] * rho * area.active(clustering, jets, radius) if share.any() else 0)
+    pt = jets.pt - (share[eta_bin(jets.eta)] * rho * found.areas if share.any() else 0)
     cell = (np.abs(jets.eta), true.pt, rho)
     found = sums("response_sums", (dataset, SIMULATION), cell, sign**2, sign**2 * np.log(true.pt), sign**2 * rho)
     by_flavour = (
