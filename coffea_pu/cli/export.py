@@ -11,13 +11,14 @@ from coffea_pu.cli import options
 @click.command()
 @click.argument("model")
 @options.output("The file: model.onnx (ONNX), model.pt (TorchScript) or model.pt2 (torch.export).")
+@click.option("--cmssw", is_flag=True, help="ONNX for CMSSW: one event a call, all float32, and a config.pbtxt.")
 @options.overwrite
-def export(model: str, output: Path, overwrite: bool) -> None:
+def export(model: str, output: Path, cmssw: bool, overwrite: bool) -> None:
     """Write a model as a file that runs without this package.
 
     MODEL is a bundled model's name, or a file from `train`.
     """
     from coffea_pu.nn.export import reference_path
 
-    click.echo(f"Wrote {pu.export(model, output, overwrite=overwrite)}")
+    click.echo(f"Wrote {pu.export(model, output, cmssw=cmssw, overwrite=overwrite)}")
     click.echo(f"Reference inputs and weights: {reference_path(output)}")

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -239,3 +240,25 @@ def test_a_reference_file_is_not_replaced_unasked(tmp_path):
     with pytest.raises(pu.UserError, match=r"reference\.npz exists"):
         pu.export("default", tmp_path / "model.pt")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_cmssws_wrapper_can_call_its_file_with_floats_alone_and_one_event(tmp_path):
+    done = cli("export", "default", "--cmssw", "-o", path := tmp_path / "pu.onnx")
+    assert (done.returncode, done.stderr) == (0, "")
+    session = onnxruntime.InferenceSession(path)
+    tensors = [*session.get_inputs(), *session.get_outputs()]
+    assert {(each.type, each.shape[0], len(each.shape)) for each in tensors} == {("tensor(float)", 1, 2)}
+    configuration = (tmp_path / "config.pbtxt").read_text()
+    assert re.findall(r'\bname: "(\w+)"', configuration) == [each.name for each in tensors]
+    assert 'default_model_filename: "pu.onnx"' in configuration
+
+    events = detected("znunu", 2, 30)
+    for event in (events[1], events[0].without(events[0].label >= 0), events[0].without(events[0].unlabelled)):
+        given = {each.name: flat(event.particles[each.name])[None].astype("f4") for each in session.get_inputs()}
+        expected = [[flat(pu.GNN(for_met=for_met)(event))] for for_met in (False, True)]
+        np.testing.assert_allclose(session.run(None, given), expected, atol=1e-4)
+    reference = dict(np.load(f"{path}.reference.npz"))
+    expected = [reference.pop(name) for name in ("weights", "met_weights")]
+    np.testing.assert_allclose(session.run(None, reference), expected, atol=1e-4)
+    with pytest.raises(pu.UserError, match=r"must end in \.onnx"):
+        pu.export("default", tmp_path / "pu.pt", cmssw=True)

@@ -9,18 +9,18 @@ from torch import fx
 
 from coffea_pu import private
 from coffea_pu.kernels.neighbours import Array
-from coffea_pu.nn.export.tracing import CHECKED, exporting, trace
+from coffea_pu.nn.export.tracing import CHECKED, ByName, exporting, trace
 from coffea_pu.nn.model_file import Model
 
 
 def write(model: Model, example: Mapping[str, Array], path: Path) -> list[str]:
     """Returns the names of the file's inputs: those of `example` that the network reads."""
     with exporting("torch.export"):
-        program = trace(model, example)
+        program = trace(ByName(model), example)
         program.graph.eliminate_dead_code()
         if not _reads(program.graph, "tracker_eta"):
             example = {name: values for name, values in example.items() if name != "tracker_eta"}
-            program = trace(model, example)
+            program = trace(ByName(model), example)
         _assert_checks(program.graph)
         for node in program.graph.nodes:
             node.meta = {key: node.meta[key] for key in ("val", "unbacked_bindings") if key in node.meta}  # no paths

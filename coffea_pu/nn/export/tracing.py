@@ -43,14 +43,14 @@ class ByName(nn.Module):
         return (weights[0], weights[1]) if self.standalone.network.has_met_weights else weights[0]
 
 
-def trace(model: Model, example: Mapping[str, Array]) -> torch.export.ExportedProgram:
+def trace(network: nn.Module, example: Mapping[str, Array]) -> torch.export.ExportedProgram:
     """A program for any number of events and particles. Its keywords are the inputs that the network reads."""
     particles, events = torch.export.Dim("particles"), torch.export.Dim("events")
     inputs = {name: torch.from_numpy(values) for name, values in example.items()}
     shapes = torch.export.ShapesCollection()
     for name, tensor in inputs.items():
-        shapes[tensor] = {0: events if name in PER_EVENT else particles}
-    program = torch.export.export(ByName(model).eval().requires_grad_(False), (), inputs, dynamic_shapes=shapes)
+        shapes[tensor] = {tensor.dim() - 1: events if name in PER_EVENT else particles}
+    program = torch.export.export(network.eval().requires_grad_(False), (), inputs, dynamic_shapes=shapes)
     # They would be stored as a pickle. And torch 2.15 makes guards of them that fail on a `forward` with `**inputs`.
     program.example_inputs = None
     return program
