@@ -69,7 +69,7 @@ FAST = Detector(
     "fast",
     [Sample("flatqcd", pileup, 12_500, "validation") for pileup in (15, 35, 60, 90)],
     [Sample("flatqcd", pileup, 10_000, "test") for pileup in (25, 70)],
-    [Sample("vbf", 50, 5000, "test"), Sample("dijet", 20, 15_000, "test")],
+    [Sample("vbf", 50, 5000, "test"), Sample("dijet", 20, 10_000, "test")],
     [Sample("vbf", 50, 5000, "test")],
     Sample("flatqcd", 15, 12_500, "validation"),
     Sample("flatqcd", 200, 1500, "test"),
@@ -87,6 +87,6 @@ DELPHES = Detector(
     Sample("flatqcd", 200, 1000, "test", True),
 )
 BALANCE = {
-    role: [Sample("zmumu", 20, 15_000, split), Sample("dijet", 20, 15_000, split)]
+    role: [Sample("zmumu", 20, 15_000, split), Sample("dijet", 20, 10_000, split)]
     for role, split in (("simulation", "validation"), ("data", "test"))
 }

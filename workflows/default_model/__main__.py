@@ -27,10 +27,10 @@ class Study:
     samples: Samples
 
     def model(self, seed: int = BUNDLED_SEED) -> pu.GNN:
-        collisions = self.folder / "pretraining"
-        if not (for_jets := self.folder / f"jets_{seed}.safetensors").exists():
-            pretrain.for_jets(collisions, seed).save(for_jets)
+        collisions, for_jets = self.folder / "pretraining", self.folder / f"jets_{seed}.safetensors"
         if not (path := self.folder / f"default_{seed}.safetensors").exists():
+            if not for_jets.exists():
+                pretrain.for_jets(collisions, seed).save(for_jets)
             pretrain.for_met(collisions, Model.load(for_jets)).save(path)
         return pu.GNN(path)
 
