@@ -8,13 +8,16 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
+from numba import config
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from coffea_pu.kernels.jit import inlined
 
 LANES = 16
+WIDE = "+avx512f" in (config.CPU_FEATURES or binding.get_host_cpu_features().flatten())
+"""Whether one register holds all lanes. Otherwise they take two or more, and there are only half as many registers."""
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
 _LN_2 = math.log(2)
 
@@ -115,12 +118,31 @@ def any_less(typing: Any, a: Any, b: Any) -> Any:
 def pick(typing: Any, values: Any, places: Any) -> Any:
     """`values[places]`, for whole numbers from 0 to 15."""
 
-    def build(builder: Any, values: Any, places: Any) -> Any:
-        result, places = values, builder.fptosi(places, _INTEGERS)
-        for lane in map(ir.IntType(32), range(LANES)):
+    def permuted(builder: Any, values: Any, places: Any) -> Any:
+        result = values
+        for lane in map(ir.IntType(32), range(values.type.count)):
             value = builder.extract_element(values, builder.extract_element(places, lane))
             result = builder.insert_element(result, value, lane)
         return result
+
+    def part(builder: Any, first: Any, second: Any, lanes: range) -> Any:
+        return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
+
+    def build(builder: Any, values: Any, places: Any) -> Any:
+        places = builder.fptosi(places, _INTEGERS)
+        if WIDE:
+            return permuted(builder, values, places)
+        # LLVM finds AVX2's permutation only for eight lanes.
+        halves, within = (range(8), range(8, LANES)), builder.and_(places, _INTEGERS(7))
+        low, high = (
+            part(
+                builder,
+                *(permuted(builder, table, part(builder, within, within, each)) for each in halves),
+                range(LANES),
+            )
+            for table in (part(builder, values, values, half) for half in halves)
+        )
+        return builder.select(builder.icmp_signed("<", places, _INTEGERS(8)), low, high)
 
     return _LANES(values, places), _lane_wise(build)
 

@@ -424,10 +424,15 @@ def _add_linear(total: Array, layer: Array, x: Array, columns: int, least: float
 def _products(weight: Array, count: int, x: Array, at: int) -> Any:
     """Σ_k weight[k, c] x[k, at:at + 16] for eight c, which is as many sums as keep the multipliers busy."""
     a = b = c = d = e = f = g = h = simd.full(0)
-    for k in range(count):
-        row = load(x, (k, at))
-        a, b, c, d = a + weight[k, 0] * row, b + weight[k, 1] * row, c + weight[k, 2] * row, d + weight[k, 3] * row
-        e, f, g, h = e + weight[k, 4] * row, f + weight[k, 5] * row, g + weight[k, 6] * row, h + weight[k, 7] * row
+    for half in range(1 if simd.WIDE else 2):  # narrower registers hold only four sums at a time
+        for k in range(count):
+            row = load(x, (k, at))
+            if half == 0:
+                a, b = a + weight[k, 0] * row, b + weight[k, 1] * row
+                c, d = c + weight[k, 2] * row, d + weight[k, 3] * row
+            if half == 1 or simd.WIDE:
+                e, f = e + weight[k, 4] * row, f + weight[k, 5] * row
+                g, h = g + weight[k, 6] * row, h + weight[k, 7] * row
     return a, b, c, d, e, f, g, h
 
 
