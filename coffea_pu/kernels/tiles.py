@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coffea_pu.kernels import simd
-from coffea_pu.kernels.jit import inlined, kernel
+from coffea_pu.kernels.jit import inlined, inner, kernel
 from coffea_pu.kernels.neighbours import SLACK, Array, too_dense
 from coffea_pu.kernels.simd import LANES
 
@@ -53,7 +53,7 @@ def _cell(eta: Any) -> Any:
     return np.uint32(min(max(np.float32(0), place), np.float32(_CELLS - 1)))  # in this order, NaN gives 0
 
 
-@kernel
+@inner
 def _by_eta(eta: Array, particles: Array) -> tuple[Array, Array]:
     """A counting sort, and where each cell starts in it."""
     first, cells = np.zeros(_CELLS + 2, np.uint32), np.empty(len(particles), np.uint32)
@@ -69,7 +69,7 @@ def _by_eta(eta: Array, particles: Array) -> tuple[Array, Array]:
     return ordered, first
 
 
-@kernel
+@inner
 def tile(eta: Array, phi: Array, targets: Array) -> Tiles:
     """`targets` are uint32, and not none. There are as many strips as make the tiles about square."""
     ordered, _ = _by_eta(eta, targets)
@@ -93,7 +93,7 @@ def tile(eta: Array, phi: Array, targets: Array) -> Tiles:
     return Tiles(slots, strips)
 
 
-@kernel
+@inner
 def nearby(tiles: Tiles, eta: Array, phi: Array, sources: Array, reach: float) -> Nearby:
     ordered, first = _by_eta(eta, sources)
     count, pairs, found, margin = len(tiles.strips) - 1, np.int64(0), np.uint32(0), np.float32(reach * SLACK)
@@ -115,7 +115,7 @@ def nearby(tiles: Tiles, eta: Array, phi: Array, sources: Array, reach: float) -
     return Nearby(members, starts, stops, bool(pairs > MAX_PAIRS))
 
 
-@kernel
+@inner
 def gather(values: Array, index: Array) -> Array:
     """`values[index]` of float32, without numba's checks."""
     taken = np.empty(len(index), np.float32)

@@ -60,7 +60,7 @@ class ConstituentSubtraction:
         """Take the pileup out of one event's `pt`, in place."""
         ghost_rapidity, ghost_phi = _ghosts(edge, math.sqrt(self.ghost_area))
         columns, rows = grid.shape(edge, self.grid_size)
-        cells = grid.cell_values(rapidity, phi, pt, pt > 0, edge, self.grid_size, True).reshape(columns, rows)
+        cells = grid.cell_values(rapidity, phi, pt, edge, self.grid_size, True).reshape(columns, rows)
         central = np.abs(_centres(-edge, edge, columns)) < tracker
         inside, beyond = (np.median(part if part.size else cells) for part in (cells[central], cells[~central]))
         ghost_pt = np.where(np.abs(ghost_rapidity) < tracker, inside, beyond) * cells.size / len(ghost_phi)

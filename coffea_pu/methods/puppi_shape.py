@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import erfinv
 
 from coffea_pu.errors import EventError
-from coffea_pu.kernels import simd, tiles
+from coffea_pu.kernels import order, simd, tiles
 from coffea_pu.kernels.jit import inner, kernel
 from coffea_pu.kernels.simd import LANES, load, store
 from coffea_pu.record.particles import Array, Particles
@@ -131,7 +131,7 @@ def reference(values: Array, is_pileup: Array, offsets: Array) -> tuple[Array, A
 @kernel
 def _moments(values: Array, is_pileup: Array, offsets: Array) -> tuple[Array, Array, Array]:
     events = len(offsets) - 1
-    medians, rms, share = np.full(events, np.nan), np.zeros(events), np.zeros(events)
+    medians, rms, share = np.empty(events), np.empty(events), np.empty(events)
     others = np.empty(len(values) + 1, values.dtype)
     for event in range(events):
         # Most values are exactly zero. They are counted, and only the others are ordered.
@@ -142,11 +142,12 @@ def _moments(values: Array, is_pileup: Array, offsets: Array) -> tuple[Array, Ar
             count += is_pileup[k] & (values[k] != 0)
             negative += is_pileup[k] & (values[k] < 0)
         if total == 0:
+            medians[event], rms[event], share[event] = np.nan, 0.0, 0.0
             continue
         zeros = total - count
         last_zero = negative + zeros - 1 if zeros else 0
         place = last_zero + (total - last_zero) // 2
-        median = 0.0 if zeros and place == last_zero else _select(others[:count], place - zeros)
+        median = 0.0 if zeros and place == last_zero else order.select(others[:count], place - zeros)
         below, squares, soft_lv = 0, 0.0, 0
         for value in others[:count]:
             below += value <= median
@@ -156,20 +157,3 @@ def _moments(values: Array, is_pileup: Array, offsets: Array) -> tuple[Array, Ar
         spread = math.sqrt(squares / max(below, 1))
         medians[event], rms[event], share[event] = median, max(spread, 1e-5), soft_lv / (soft_lv + total / 2)
     return medians, rms, share
-
-
-@inner
-def _select(values: Array, place: int) -> float:
-    """`sorted(values)[place]`, by quickselect without the branches that make `np.partition` slow on short arrays."""
-    count, left, lower = len(values), values.copy(), values.copy()
-    while True:
-        pivot, below, above = left[count // 2], 0, 0
-        for k in range(count):
-            lower[below] = left[above] = left[k]
-            below, above = below + (lower[below] < pivot), above + (left[above] > pivot)
-        if place < below:
-            left, lower, count = lower, left, below
-        elif place >= count - above:
-            place, count = place - (count - above), above
-        else:
-            return pivot

@@ -7,6 +7,7 @@ import numpy as np
 
 from coffea_pu.errors import UserError
 from coffea_pu.formats import as_events
+from coffea_pu.kernels import order
 from coffea_pu.kernels.jit import kernel
 from coffea_pu.methods.calling import weighing
 from coffea_pu.methods.grid import cell_values
@@ -40,8 +41,8 @@ class SoftKiller:
     def threshold(self, events: Events) -> Array:
         """Each event's pT threshold."""
         flat = events.flat
-        seen = events.unlabelled if self.chs else flat.pt > 0
-        return _thresholds(flat.offsets, flat.rapidity, flat.phi, flat.pt, seen, events.max_eta, self.grid_size)
+        pt = flat.pt * events.unlabelled if self.chs else flat.pt
+        return _thresholds(flat.offsets, flat.rapidity, flat.phi, pt, events.max_eta, self.grid_size)
 
     @weighing
     def __call__(self, events: Events | ak.Array) -> ak.Array:
@@ -52,10 +53,10 @@ class SoftKiller:
 
 
 @kernel
-def _thresholds(offsets: Array, rapidity: Array, phi: Array, pt: Array, seen: Array, edge: Array, size: float) -> Array:
+def _thresholds(offsets: Array, rapidity: Array, phi: Array, pt: Array, edge: Array, size: float) -> Array:
     thresholds = np.empty(len(edge), np.float32)
     for event in range(len(edge)):
         span = slice(offsets[event], offsets[event + 1])
-        hardest = cell_values(rapidity[span], phi[span], pt[span], seen[span], edge[event], size, False)
-        thresholds[event] = np.partition(hardest, len(hardest) // 2)[len(hardest) // 2]
+        hardest = cell_values(rapidity[span], phi[span], pt[span], edge[event], size, False)
+        thresholds[event] = order.select(hardest, len(hardest) // 2)
     return thresholds

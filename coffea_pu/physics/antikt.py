@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from coffea_pu.kernels.jit import inlined, kernel
+from coffea_pu.kernels.jit import inlined, inner, kernel
 from coffea_pu.record.particles import Array
 
 _MAX_RAPIDITY, _MIN_CELL = 6.0, 0.3  # the outermost cells reach to infinity
@@ -80,7 +80,7 @@ def _cluster(
             jet[history[step, 0]] = jet[joined] if joined >= 0 else -1 - joined
 
 
-@inlined
+@inner
 def _sorted_by_cell(vectors: Array, rapidity: Array, phi: Array, start: int, stop: int, grid: Grid) -> Slots:
     count = stop - start
     size = count + count // 2 + 2 * _STEP
@@ -103,7 +103,7 @@ def _sorted_by_cell(vectors: Array, rapidity: Array, phi: Array, start: int, sto
     return Slots(place, momentum, particle, first)
 
 
-@inlined
+@inner
 def _recombine(slots: Slots, grid: Grid, jets: Array, found: int, history: Array) -> int:
     """Write an event's history, and its jets from row `found` on. Returns where its jets end."""
     place, momentum, particle, first = slots
@@ -112,7 +112,9 @@ def _recombine(slots: Slots, grid: Grid, jets: Array, found: int, history: Array
     while leaves < size:
         leaves *= 2
     # A tournament: node n holds the least of nodes 2n and 2n + 1. The leaves are the keys, marked with their slots.
-    tree, mask = np.full(2 * leaves, _NO_KEY), leaves - 1
+    tree, mask = np.empty(2 * leaves, np.int64), leaves - 1
+    for node in range(2 * leaves):
+        tree[node] = _NO_KEY
     partner, chosen_at, changed_at = np.empty(size, np.int64), np.zeros(size, np.int64), np.zeros(size, np.int64)
     for slot in range(count):
         tree[leaves + slot], partner[slot] = _nearest(place, slot, first, grid, merged, end, mask)

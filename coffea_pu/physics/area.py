@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 
-from coffea_pu.kernels.jit import kernel
+from coffea_pu.kernels.jit import inner, kernel
+from coffea_pu.kernels.order import median
 from coffea_pu.methods import grid
 from coffea_pu.methods.calling import Method
 from coffea_pu.methods.chs import CHS
+from coffea_pu.physics.antikt import squared_distance
 from coffea_pu.physics.ghosts import GOLDEN_ANGLE
 from coffea_pu.physics.jets import Clustering, FoundJets, Jets
 from coffea_pu.record.events import Events
@@ -39,7 +41,11 @@ def offsets(events: Events, weights: Array, jets: Jets, radius: float) -> tuple[
     """
     flat, edge = events.flat, np.minimum(events.max_eta, RHO_RAPIDITY)
     particles = (flat.offsets, flat.rapidity, flat.phi, flat.pt * weights)
-    return _offsets(*particles, edge, jets.offsets, jets.pt, _rapidity(jets), jets.phi, radius)
+    number, (area, offset) = np.arange(_CONE_POINTS), np.zeros((2, len(jets.pt)))
+    distance = radius * np.sqrt((number + 0.5) / _CONE_POINTS)
+    points = distance * [np.ones(_CONE_POINTS), np.cos(number * GOLDEN_ANGLE), np.sin(number * GOLDEN_ANGLE)]
+    _offsets(*particles, edge, jets.offsets, jets.pt, _rapidity(jets), jets.phi, radius, points, area, offset)
+    return area, offset
 
 
 def subtracted(events: Events, weights: Array, clustering: Clustering, radius: float, min_pt: float) -> FoundJets:
@@ -53,32 +59,22 @@ def _rapidity(jets: Jets) -> Array:
     return np.arcsinh(np.sinh(jets.eta) * jets.pt / np.hypot(jets.pt, jets.mass))
 
 
-@kernel
+@inner
 def _densities(rapidity: Array, phi: Array, pt: Array, edge: float) -> Array:
-    """One event's pT per unit area in cells, with a row for each slice of rapidity."""
-    columns, rows = grid.shape(edge, RHO_CELL)
-    cells = grid.cell_values(rapidity, phi, pt, pt > 0, edge, RHO_CELL, True)
-    return cells.reshape(columns, rows) * (columns * rows / (4 * math.pi * edge))
-
-
-@kernel
-def _median(values: Array) -> float:
-    ordered = np.sort(values)
-    return (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+    """One event's pT per unit area in cells, one slice of rapidity after another."""
+    cells = grid.cell_values(rapidity, phi, pt, edge, RHO_CELL, True)
+    for cell in range(len(cells)):
+        cells[cell] *= len(cells) / (4 * math.pi * edge)
+    return cells
 
 
 @kernel
 def _rho(offsets: Array, rapidity: Array, phi: Array, pt: Array, edge: Array) -> Array:
-    found = np.zeros(len(edge))
+    found = np.empty(len(edge))
     for event in range(len(edge)):
         a, b = offsets[event], offsets[event + 1]
-        found[event] = _median(_densities(rapidity[a:b], phi[a:b], pt[a:b], edge[event]).ravel())
+        found[event] = median(_densities(rapidity[a:b], phi[a:b], pt[a:b], edge[event]))
     return found
-
-
-@kernel
-def _distance2(y: float, phi: float, other_y: float, other_phi: float) -> float:
-    return (y - other_y) ** 2 + (math.pi - abs(math.pi - abs(phi - other_phi))) ** 2
 
 
 @kernel
@@ -93,31 +89,34 @@ def _offsets(
     jet_y: Array,
     jet_phi: Array,
     radius: float,
-) -> tuple[Array, Array]:
-    area, offset, near = np.zeros(len(jet_pt)), np.zeros(len(jet_pt)), np.empty(len(jet_pt), np.int64)
-    number, point_area = np.arange(_CONE_POINTS), math.pi * radius**2 / _CONE_POINTS
-    distance = radius * np.sqrt((number + 0.5) / _CONE_POINTS)
-    d_y, d_phi = distance * np.cos(number * GOLDEN_ANGLE), distance * np.sin(number * GOLDEN_ANGLE)
+    points: Array,
+    area: Array,
+    offset: Array,
+) -> None:
+    near, point_area = np.empty(len(jet_pt), np.int64), math.pi * radius**2 / _CONE_POINTS
+    distance, d_y, d_phi = points[0], points[1], points[2]
     for event in range(len(edge)):
         a, b = offsets[event], offsets[event + 1]
-        cells = _densities(rapidity[a:b], phi[a:b], pt[a:b], edge[event])
-        density = np.empty(len(cells))
-        for i in range((len(cells) + 1) // 2):
-            density[i] = density[-1 - i] = _median(np.concatenate((cells[i], cells[-1 - i])))
+        cells, (slices, size) = (
+            _densities(rapidity[a:b], phi[a:b], pt[a:b], edge[event]),
+            grid.shape(edge[event], RHO_CELL),
+        )
+        density, both_sides = np.empty(slices), np.empty(2 * size)
+        for i in range((slices + 1) // 2):
+            for k in range(size):
+                both_sides[k], both_sides[size + k] = cells[i * size + k], cells[(slices - 1 - i) * size + k]
+            density[i] = density[-1 - i] = median(both_sides)
         for j in range(jet_offsets[event], jet_offsets[event + 1]):
             count = 0
             for k in range(jet_offsets[event], jet_offsets[event + 1]):
-                if k != j and _distance2(jet_y[j], jet_phi[j], jet_y[k], jet_phi[k]) < 4 * radius**2:
+                if k != j and squared_distance(jet_y[j] - jet_y[k], jet_phi[j] - jet_phi[k]) < 4 * radius**2:
                     near[count], count = k, count + 1
             for point in range(_CONE_POINTS):
                 y, angle, taken = jet_y[j] + d_y[point], jet_phi[j] + d_phi[point], False
                 for k in near[:count]:
-                    other = _distance2(y, angle, jet_y[k], jet_phi[k])
+                    other = squared_distance(y - jet_y[k], angle - jet_phi[k])
                     taken |= (other < radius**2) & (other * jet_pt[j] ** 2 < (distance[point] * jet_pt[k]) ** 2)
                 if not taken:
                     area[j] += point_area
                     if abs(y) < edge[event]:
-                        offset[j] += (
-                            point_area * density[min(int((y / edge[event] + 1) / 2 * len(cells)), len(cells) - 1)]
-                        )
-    return area, offset
+                        offset[j] += point_area * density[min(int((y / edge[event] + 1) / 2 * slices), slices - 1)]

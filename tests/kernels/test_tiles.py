@@ -34,14 +34,20 @@ def test_log_and_exp_are_good_to_float32s_precision():
     np.testing.assert_allclose(exp, np.exp(y.astype(float)), rtol=5e-6)
 
 
+@numba.njit
+def tiled(eta, phi, is_target, is_source, reach):
+    placed = tiles.tile(eta, phi, tiles.where(is_target))
+    return placed, tiles.nearby(placed, eta, phi, tiles.where(is_source), reach)
+
+
 @given(st.integers(0, 1000), st.integers(1, 900), st.sampled_from([0.01, 0.3, 2.0]), st.sampled_from([0.1, 4]))
 def test_every_target_has_a_tile_which_lists_each_source_in_reach_once(seed, count, reach, spread):
     rng = np.random.default_rng(seed)
     eta, phi = rng.normal(0, spread, count).astype("f4"), (rng.normal(0, spread, count) % (2 * np.pi) - np.pi)
     phi = np.r_[np.pi, -np.pi, phi][:count].astype("f4")
-    targets, sources = tiles.where((rng.random(count) < 0.7) | (phi == phi[0])), tiles.where(rng.random(count) < 0.7)
-    placed = tiles.tile(eta, phi, targets)
-    near = tiles.nearby(placed, eta, phi, sources, reach)
+    masks = (rng.random(count) < 0.7) | (phi == phi[0]), rng.random(count) < 0.7
+    targets, sources = map(np.flatnonzero, masks)
+    placed, near = tiled(eta, phi, *masks, reach)
     assert set(placed.slots) == set(targets)
     for members, start, stop in zip(placed.slots.reshape(-1, simd.LANES), near.starts, near.stops, strict=True):
         d_phi = np.angle(np.exp(1j * (phi[sources] - phi[members, None])))
