@@ -6,13 +6,14 @@ from pathlib import Path
 
 import click
 
-from workflows.benchmarks import calls, commands, delphes, exports, friends, miniaod, targets
+from workflows.benchmarks import calls, commands, delphes, exports, friends, miniaod, targets, waits
 from workflows.benchmarks.inputs import Inputs
 from workflows.delphes.simulate import Delphes
 
 PARTS = {
     part.__name__: part
     for part in (
+        waits.waits,
         targets.targets,
         calls.methods,
         calls.runner,

@@ -50,7 +50,7 @@ def per_event(events: pu.Events, with_pyg: bool = True, rounds: int = 3) -> dict
     methods |= named_methods(["puppi", "softkiller", "subtraction"])
     for method in methods.values():
         method(events[:2])  # compiles
-    rivals: dict[str, Any] = {"fastjet": unit(events), "own anti-kt": partial(Clustering(events.flat).jets, 0.7)}
+    rivals: dict[str, Any] = {"fastjet": unit(events), "own anti-kt": lambda: Clustering(events.flat).jets(0.7)}
     rivals |= {name: fresh(method, events, rounds) for name, method in methods.items()}
     plain, singles = plain_pyg.PlainNetwork(), [events[number] for number in range(min(_PYG_EVENTS, len(events)))]
     plain.load_state_dict(Model.load("paper").network().state_dict())

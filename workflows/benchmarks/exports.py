@@ -1,8 +1,7 @@
 """The ONNX files in ONNX Runtime on one core, one event a call, beside the package's weights."""
 
 import tempfile
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -35,24 +34,29 @@ def _arrays(session: Any, events: pu.Events) -> dict[str, Array]:
     }
 
 
-def _weigh(session: Any, calls: list[dict[str, Array]]) -> Array:
-    return np.concatenate([session.run(None, arrays)[0] for arrays in calls])
+def session_of(model: str) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    with tempfile.TemporaryDirectory() as folder:
+        return onnxruntime.InferenceSession(pu.export(model, Path(folder, "model.onnx")), options)
+
+
+def one_event_a_call(session: Any, events: pu.Events) -> Callable[[], Array]:
+    calls = [_arrays(session, events[number]) for number in range(len(events))]
+    return lambda: np.concatenate([session.run(None, arrays)[0] for arrays in calls])
 
 
 def onnx(inputs: Inputs) -> Iterator[str]:
     if inputs.data is None:
         return
-    options, rows = onnxruntime.SessionOptions(), []
-    options.intra_op_num_threads = 1
-    with tempfile.TemporaryDirectory() as folder:
-        paths = {model: pu.export(model, Path(folder) / f"{model}.onnx") for model in _MODELS}
-        sessions = {model: onnxruntime.InferenceSession(path, options) for model, path in paths.items()}
+    sessions, rows = {model: session_of(model) for model in _MODELS}, []
     for name, file in _FILES.items():
-        events, timed, worst = pu.read(inputs.data / f"{file}.root", 0, _COMPARED), {}, 0.0
-        for model, session in sessions.items():
-            calls = [_arrays(session, events[number]) for number in range(len(events))]
-            worst = max(worst, np.abs(_weigh(session, calls) - events.flat_weights(pu.GNN(model)(events))).max())
-            timed[model] = partial(_weigh, session, calls[:_TIMED])
+        events = pu.read(inputs.data / f"{file}.root", 0, _COMPARED)
+        worst = max(
+            np.abs(one_event_a_call(session, events)() - events.flat_weights(pu.GNN(model)(events))).max()
+            for model, session in sessions.items()
+        )
+        timed = {model: one_event_a_call(session, events[:_TIMED]) for model, session in sessions.items()}
         cells = [f"{1000 * seconds / min(len(events), _TIMED):.1f}" for seconds in best_of(timed, 5).values()]
         rows.append([name, f"{events.flat.counts.mean():,.0f}", *cells, f"{worst:.0e}"])
     yield table(["ONNX Runtime, ms an event", "Particles", *(f"`{m}`" for m in _MODELS), "Largest difference"], rows)
