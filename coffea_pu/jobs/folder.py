@@ -25,7 +25,7 @@ from coffea_pu.storage import PARTIAL_SUFFIX, atomic
 
 SUMMARY = "summary.json"
 _STATE = ".coffea-pu"
-_PACKAGES = ("coffea-pu", "coffea", "awkward", "uproot", "hist", "fastjet", "numba", "numpy", "torch")
+_PACKAGES = ("coffea-pu", "coffea", "awkward", "uproot", "hist", "numba", "numpy", "torch")
 
 # What runs before or after the chunks, or only decides where they run. Any other file counts, a new one too.
 _NOT_IN_A_CHUNK = (
