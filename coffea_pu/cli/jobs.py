@@ -18,18 +18,23 @@ def _methods(names: tuple[str, ...], model: tuple[str, ...], device: str) -> dic
     return named_methods(names, model, device)
 
 
-def _print_results(results: Any, output: Path) -> None:
-    click.echo(f"\n{results}\n")
+def _print_results(results: Any, output: Path, all_scores: bool) -> None:
+    click.echo(f"\n{results if all_scores else results.headline()}\n")
+    if "met_response" not in results.output:
+        click.echo(
+            "These events have no truth, so no resolution is known. `coffea-pu validate` compares methods without."
+        )
     print_account(results.summary)
     click.echo(f"Report: {output / 'report.html'}")
 
 
 @click.command()
 @options.output("The folder for the results.", default="demo")
+@options.all_scores
 @options.quiet
-def demo(output: Path, progress: bool) -> None:
+def demo(output: Path, all_scores: bool, progress: bool) -> None:
     """Run the whole job on bundled events."""
-    _print_results(pu.demo(output, progress=progress), output)
+    _print_results(pu.demo(output, progress=progress), output, all_scores)
 
 
 @click.command()
@@ -41,6 +46,7 @@ def demo(output: Path, progress: bool) -> None:
 @options.substructure
 @click.option("--per-particle", is_flag=True, help="Also fill the histograms of particles' weights, and give the AUC.")
 @click.option("--max-chunks", type=click.IntRange(1), help="A quick trial: only the first chunks of each dataset.")
+@options.all_scores
 @options.models
 @options.reading
 def run(
@@ -49,6 +55,7 @@ def run(
     names: tuple[str, ...],
     model: tuple[str, ...],
     device: str,
+    all_scores: bool,
     **rest: Any,
 ) -> None:
     """Jets and MET of each method, as histograms and a report.
@@ -57,7 +64,7 @@ def run(
     Without --method, the PUPPI weights that the experiment stored are shown too, where the input has them.
     """
     stored = click.get_current_context().get_parameter_source("names") is click.core.ParameterSource.DEFAULT
-    _print_results(pu.run(files, output, _methods(names, model, device), stored=stored, **rest), output)
+    _print_results(pu.run(files, output, _methods(names, model, device), stored=stored, **rest), output, all_scores)
 
 
 @click.command()

@@ -22,6 +22,7 @@ from coffea_pu.scoring.tables import html_table, printable, text_table
 
 REPORT, PDF = "report.html", "report.pdf"
 _SIZE = (6.4, 5.4)
+_LEAD, _LEADING = "Lead", ("met_response", "jet_pt_response", "jet_mass_response")
 _LINES_A_PAGE, _NAME_LENGTH = 50, 48
 
 
@@ -89,7 +90,7 @@ def _text_pages(results: Results) -> Iterator[Figure]:
     if summary["skipped"]:
         remarks.append(f"{len(summary['skipped'])} files or chunks were left out: see {REPORT}.")
     blocks = [textwrap.fill(printable(remark), 110) for remark in remarks] + list(
-        map(text_table, results.main_tables())
+        map(text_table, [results.headline_rows(), *results.main_tables()])
     )
     pages: list[list[str]] = [[]]
     for lines in (block.splitlines() for block in blocks):
@@ -130,13 +131,16 @@ def render(results: Results, datasets: Sequence[str] = ()) -> dict[str, bytes]:
                 figure, path = _figure(content, *label), f"{folder}/{content.name}"
                 made[f"{path}.png"], pdf_pages[f"{path}.pdf"] = png(figure), pdf.get_pagecount()
                 pdf.savefig(figure)
-                sections.setdefault(content.section, []).append((content.name.replace("_", " "), made[f"{path}.png"]))
-            chapters.append({"dataset": dataset, "name": label[0], "conditions": label[1], "sections": sections})
+                section = _LEAD if content.name in _LEADING else content.section
+                sections.setdefault(section, []).append((content.name.replace("_", " "), made[f"{path}.png"]))
+            chapter = {"dataset": dataset, "name": label[0], "conditions": label[1], "lead": sections.pop(_LEAD, [])}
+            chapters.append(chapter | {"sections": sections})
     reader = pypdf.PdfReader(buffer)  # cutting pages out costs far less than drawing each again
     made |= {path: _single(reader.pages[number]) for path, number in pdf_pages.items()}
     html = page(
         "plots/report.html.j2",
         summary=results.summary,
+        headline=html_table(results.headline_rows()),
         chapters=chapters,
         others=[name for name in every if name not in drawn],
         overview=html_table(overview(results.summary["datasets"], results.methods[0])) if many else "",

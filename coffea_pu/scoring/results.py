@@ -18,7 +18,6 @@ from coffea_pu.scoring.tables import Rows
 FEW_DATASETS = 4
 """More are shown as their sum."""
 
-_RIVALS = ("puppi", "tuned puppi", "stored")
 _TWO_SPLITS = (
     f"Some of these results count jets as forward beyond the tracker, and others in {regions.LABELS['forward']}. "
     "Their sum has no efficiency and no fakes"
@@ -106,7 +105,7 @@ class Results:
         return label
 
     def _gains(self, dataset: str | None, radius: str | None = None) -> dict[str, dict[str, Any]]:
-        return {rival: self.gains(rival, dataset, radius) for rival in _RIVALS if rival in self.methods}
+        return {rival: self.gains(rival, dataset, radius) for rival in run_tables.RIVALS if rival in self.methods}
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -198,6 +197,14 @@ class Results:
     def _split_at_tracker(self, dataset: str | None) -> bool:
         stored = regions.BY_TRACKER["jet_fakes"] in self.output  # if not, the dataset need not be narrowed to
         return stored and scores.split_at_tracker(self.narrowed(dataset))
+
+    def headline(self) -> str:
+        """The few rows that say whether a method is better than PUPPI, and by how much."""
+        return tables.text_table(self.headline_rows())
+
+    def headline_rows(self) -> Rows:
+        few = len(self.datasets) <= FEW_DATASETS
+        return run_tables.headline(self.summary["datasets"] if few else {"All datasets": self.summary})
 
     def main_tables(self) -> list[Rows]:
         """Those of each dataset; or, of many, those of their sum and one with a row for each."""

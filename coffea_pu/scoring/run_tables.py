@@ -33,6 +33,8 @@ FIELDS = {
     key: Field(title, key, signed=key.endswith("bias")) for key, title in (_AGAINST_TRUTH | _WITHOUT_TRUTH).items()
 }
 _GAINS = {"met": "MET", "jet_pt": "Jet pT", "jet_mass": "Jet mass", "jet_every": "Every jet's pT"}
+RIVALS = ("puppi", "tuned puppi", "stored")
+_BASELINES = (*RIVALS, "chs")
 _MAIN = ("met_resolution", "jet_pt_resolution", "met_median")
 
 
@@ -77,3 +79,22 @@ def overview(datasets: Mapping[str, Mapping[str, Any]], method: str) -> Rows:
     found = {name: dataset["methods"][method] | {"events": dataset["events"]} for name, dataset in datasets.items()}
     fields = [Field("Events", "events", digits=0), *(FIELDS[key] for key in _MAIN)]
     return tables.by_row(f"Dataset, with the scores of {method}", found, fields)
+
+
+def headline(datasets: Mapping[str, Mapping[str, Any]]) -> Rows:
+    """From sections of the summary: each method's gains over each PUPPI; or, without any, what needs no truth."""
+    rows: dict[str, Mapping[str, Any]] = {}
+    for name, section in datasets.items():
+        prefix = f"{name}: " * (len(datasets) > 1)
+        for rival, gains in section["gains"].items():
+            compared = {method: found for method, found in gains.items() if found and method not in _BASELINES}
+            rows |= {f"{prefix}{method} over {rival}": found for method, found in compared.items()}
+    if rows:
+        fields = [
+            tables.gain_field(_GAINS[observable], f"{observable}_gain") for observable in ("met", "jet_pt", "jet_mass")
+        ]
+        return tables.by_row("Gain in resolution", rows, fields)
+    for name, section in datasets.items():
+        prefix = f"{name}: " * (len(datasets) > 1)
+        rows |= {prefix + method: found for method, found in section["methods"].items()}
+    return tables.by_row("Method", rows, [FIELDS[key] for key in (*_MAIN, "jets_per_event")])
