@@ -2,10 +2,13 @@
 
 import annotationlib
 import io
+import pickle
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
+
+from coffea_pu import user_modules
 
 
 def quote_annotations(function: Any) -> None:
@@ -29,8 +32,23 @@ class _Pickler(cloudpickle.Pickler):
         return super().reducer_override(value)
 
 
+class _AfterImports(NamedTuple):
+    modules: dict[str, bytes | None]
+    pickled: bytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _load, (self.modules, self.pickled)
+
+
+def _load(modules: dict[str, bytes | None], pickled: bytes) -> Any:
+    user_modules.load_on_worker(modules)
+    return pickle.loads(pickled)
+
+
 def dumps(value: Any) -> bytes:
-    """As `cloudpickle.dumps`, whatever the functions' annotations."""
+    """As `cloudpickle.dumps`, whatever the functions' annotations. Loading it first imports the user's modules."""
     stream = io.BytesIO()
     _Pickler(stream).dump(value)
+    if user_modules.LOADED:
+        return pickle.dumps(_AfterImports(user_modules.LOADED, stream.getvalue()))
     return stream.getvalue()

@@ -12,6 +12,7 @@ from coffea_pu.cli import options
 @click.argument("model")
 @options.output("The file: model.onnx (ONNX), model.pt (TorchScript) or model.pt2 (torch.export).")
 @click.option("--cmssw", is_flag=True, help="ONNX for CMSSW: one event a call, all float32, and a config.pbtxt.")
+@options.imports
 @options.overwrite
 def export(model: str, output: Path, cmssw: bool, overwrite: bool) -> None:
     """Write a model as a file that runs without this package.

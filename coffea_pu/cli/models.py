@@ -22,7 +22,10 @@ _max_events = click.option(
 @click.command()
 @options.files
 @options.output("The model file, such as mine.safetensors.")
-@click.option("--architecture", help="default, paper, slides or graphsage. [default: default, or that of --start-from]")
+@click.option(
+    "--architecture",
+    help="default, paper, slides, graphsage, or one of --import. [default: default, or that of --start-from]",
+)
 @_pileup
 @click.option(
     "--balance/--no-balance",
@@ -34,6 +37,7 @@ _max_events = click.option(
 @click.option("--met-only", is_flag=True, help="Tune the weights for MET on Z(μμ) events, and keep those for jets.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="The same seed and files give the same model.")
 @click.option("--epochs", type=click.IntRange(1), help="Passes over the events. [default: by the number of events]")
+@click.option("--learning-rate", type=float, help="The highest rate of Adam. [default: that of the objective's recipe]")
 @click.option("--validation", multiple=True, help="Files to validate on. [default: some of the events]")
 @_max_events
 @click.option("--device", default="cpu", help="cpu, cuda or auto. Only cpu repeats exactly.")

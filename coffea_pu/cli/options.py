@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from coffea_pu import user_modules
+
 METHODS = ("gnn", "puppi", "puppiV15", "stored", "chs", "softkiller", "subtraction")
 
 
@@ -38,6 +40,11 @@ def _expression(context: click.Context, parameter: click.Parameter, text: str | 
     return Expression(text)
 
 
+def _import(context: click.Context, parameter: click.Parameter, names: tuple[str, ...]) -> None:
+    for name in names:
+        user_modules.load(name)
+
+
 def _unless_dry_run(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def dispatch(dry_run: bool, **settings: Any) -> None:
@@ -60,6 +67,15 @@ quiet = click.option(
 selection = click.option(
     "--selection", callback=_expression, help="A cut on NanoAOD branches, such as 'HLT_IsoMu24 & (PV_npvsGood > 10)'."
 )
+imports = click.option(
+    "--import",
+    multiple=True,
+    metavar="MODULE_OR_FILE",
+    callback=_import,
+    expose_value=False,
+    help="Your module or .py file that registers a network, here and on the workers. Repeat for several.",
+)
+all_scores = click.option("--all-scores", is_flag=True, help="Print every score, and not only the headline.")
 one_radius = click.option("--radius", default=0.7, help="The anti-kt radius.")
 substructure = click.option("--substructure", is_flag=True, help="Also the soft-drop mass and N-subjettiness.")
 calibration = click.option(
@@ -93,6 +109,7 @@ reading = together(
     acceptance,
     click.option("--skip-bad-files", is_flag=True, help="List unreadable input in the summary instead of stopping."),
     executor,
+    imports,
     click.option(
         "--chunksize", type=click.IntRange(1), help="Events in a chunk. [default: about 3.6 million particles]"
     ),

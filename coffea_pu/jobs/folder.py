@@ -18,6 +18,7 @@ from coffea_pu.errors import UserError
 from coffea_pu.jobs.addresses import location
 from coffea_pu.jobs.chunks import File
 from coffea_pu.jobs.fileset import Input
+from coffea_pu.methods.gnn import GNN
 from coffea_pu.methods.hybrid import Hybrid
 from coffea_pu.methods.identity import identity
 from coffea_pu.methods.names import CLASSES
@@ -58,7 +59,13 @@ def fully_described(function: Any) -> bool:
         return type(function) is Hybrid and fully_described(function.gnn) and fully_described(function.puppi)
     if isinstance(function, Mapping):
         return all(map(fully_described, function.values()))
-    return function is None or type(function).__module__.startswith("coffea_pu.")
+    if isinstance(function, GNN) and not all(map(_is_ours, function.stored.definitions)):
+        return False
+    return function is None or _is_ours(type(function))
+
+
+def _is_ours(definition: Any) -> bool:
+    return definition.__module__.startswith("coffea_pu.")
 
 
 def check(path: str | Path, product: str) -> None:

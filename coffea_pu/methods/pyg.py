@@ -9,7 +9,9 @@ import torch
 from coffea_pu.errors import UserError
 from coffea_pu.formats import as_events
 from coffea_pu.kernels import neighbours
+from coffea_pu.methods.gnn import network_inputs
 from coffea_pu.nn.deprecations import without_deprecations
+from coffea_pu.nn.model_file import Model
 from coffea_pu.record.events import Events
 from coffea_pu.record.labels import LV, PU, UNLABELLED
 from coffea_pu.record.particles import wrap_phi
@@ -18,9 +20,11 @@ from coffea_pu.record.particles import wrap_phi
 def to_pyg(events: Events | ak.Array, radius: float = 0.4, *, truth: bool = False) -> list[Any]:
     """One `torch_geometric.data.Data` an event, with a node for each particle in the file's order.
 
-    `x` is the paper's (ln pT, is PU track, is LV track, is unlabelled), `pos` is (η, φ), and `edge_attr` is
-    (Δη, Δφ, ΔR) from target to source; `pt`, `charge`, `pdg_id` and `label` are there too. Edges wrap around φ, and
-    no neighbour is dropped. A slot with zero pT has no edges.
+    `features` has the inputs of the default network, in the order of `GNN().about["architecture"]["features"]`. `x`
+    has the paper's: ln pT, is PU track, is LV track, is unlabelled. `pos` is (η, φ), and `edge_attr` is (Δη, Δφ, ΔR)
+    from target to source. `pt`, `charge`, `pdg_id` and `label` are there too, and `dz`, `dxy`, `fromPV` and
+    `pvAssocQuality`, which are NaN where the input has none. Edges wrap around φ, and no neighbour is dropped. A slot
+    with zero pT has no edges.
 
     Args:
         events: The event record, or NanoEvents.
@@ -38,7 +42,11 @@ def to_pyg(events: Events | ak.Array, radius: float = 0.4, *, truth: bool = Fals
         raise UserError(f"radius must lie between 0.01 and 2, got {radius}")
     events = as_events(events)
     flat, live = events.flat, events.flat.pt > 0
+    default = Model.load("default").network()
+    batch = default.relabelled(network_inputs(events, default.columns))
     columns = {
+        "features": torch.stack(default.features(batch), 1).numpy(),
+        **{name: batch.columns[name].float().numpy() for name in ("dz", "dxy", "fromPV", "pvAssocQuality")},
         "x": np.stack(
             [np.log(np.maximum(flat.pt, 1e-3)), *(events.label == label for label in (PU, LV, UNLABELLED))], 1
         ),

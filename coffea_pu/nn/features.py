@@ -13,8 +13,8 @@ from coffea_pu.nn.graph import Batch
 
 Compute = Callable[[Batch], Tensor]
 WHERE_TO_DEFINE = (
-    "Import the module that defines it. If your script or notebook defines it, move it to a module of its own: "
-    "workers import modules, but do not run your script."
+    "Import the module that defines it: in a command, with --import. If your script or notebook defines it, move it to "
+    "a module of its own: workers import modules, but do not run your script."
 )
 
 

@@ -143,7 +143,7 @@ def _halving(network: Any, batch: Batch, start: int, stop: int, device: torch.de
     """Weigh a range of events, which `load` puts on the device; if they are too much at once, weigh each half."""
     try:
         return network.both_weights(load()).cpu().numpy()
-    except (RuntimeError, torch.jit.Error) as error:  # TorchScript hands on only the text of an error
+    except (RuntimeError, ValueError, torch.jit.Error) as error:  # TorchScript hands on only the text of an error
         too_dense = _TOO_DENSE.search(str(error))
         if too_dense and stop - start == 1:
             raise EventError(too_dense[0], start) from error

@@ -48,8 +48,13 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Unpickling a user's class or feature imports its module, which registers it on a worker.
+        return _arrived, (self.data, *self.definitions)
+
+    @property
+    def definitions(self) -> list[Any]:
+        """The code that its weights depend on: the network's class, and each feature's function."""
         computes = [FEATURES[name].compute for name in self.architecture.get("features", [])]
-        return _arrived, (self.data, KINDS[self.architecture["kind"]], computes)
+        return [KINDS[self.architecture["kind"]], *computes]
 
     @classmethod
     def of(cls, network: Network, architecture: Mapping[str, Any], training: Mapping[str, Any]) -> Self:

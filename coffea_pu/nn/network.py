@@ -1,6 +1,8 @@
 """What every architecture provides."""
 
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +17,15 @@ from coffea_pu.record.labels import LV, PU, UNLABELLED
 _IN_EVERY_BATCH = ("pt", "eta", "phi", "label")
 
 
+class Stages(NamedTuple):
+    """What the objectives read of each query."""
+
+    first: Tensor
+    """The logit after a first, cheap round; in a network without one, the final logit."""
+    logits: Tensor
+    weights: Tensor
+
+
 class Network(nn.Module):
     """The base of an architecture. A subclass gives `forward`: the logits of the queried particles.
 
@@ -23,7 +34,8 @@ class Network(nn.Module):
         radii: How far a source of each tier reaches in `self.search(batch, tier, targets)`.
 
     Attributes:
-        objectives: The ways in which `train` can teach it.
+        objectives: The ways in which `train` can teach it: any of `masking`, `origin`, `decays`, `mixing`, `balance`
+            and `flow`.
         max_pairs: The most pairs of nearby particles in an event that it takes.
 
     Example:
@@ -54,6 +66,23 @@ class Network(nn.Module):
     def forward(self, batch: Batch, queries: Tensor) -> Tensor:
         """The log odds that each of the particles at `queries` comes from the leading vertex."""
         raise NotImplementedError
+
+    def edges(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """PyTorch Geometric's `edge_index` and `edge_attr`, between all particles within `radii[0]` of each other.
+
+        An edge's attributes are Δη, Δφ and ΔR from its target to its source.
+        """
+        live = batch.pt > 0
+        graph = self.search(batch, live.to(torch.int8) - 1, torch.nonzero(live).squeeze(1).int())
+        source, target = graph.source.long(), graph.targets.long()[graph.target.long()]
+        d_phi = (batch.phi[source] - batch.phi[target] + math.pi) % (2 * math.pi) - math.pi
+        return torch.stack([source, target]), torch.stack(
+            [batch.eta[source] - batch.eta[target], d_phi, graph.delta_r], 1
+        )
+
+    def stages(self, batch: Batch, queries: Tensor) -> Stages:
+        logits = self.forward(batch, queries)
+        return Stages(logits, logits, logits.sigmoid())
 
     @torch.jit.export
     def weights(self, batch: Batch, queries: Tensor) -> Tensor:

@@ -31,13 +31,13 @@ def _script(module: torch.nn.Module) -> Any:
 
 
 def compiled(model: Model, device: torch.device) -> Any:
-    """The model's network in TorchScript, compiled once in a process."""
+    """The model's network in TorchScript, compiled once in a process. A user's class runs as it is written."""
     key = (model.sha256, device)
     if key not in _COMPILED:
         network = model.network()
         place(network, device, training=False)
         with without_deprecations():
-            _COMPILED[key] = _script(network)
+            _COMPILED[key] = _script(network) if type(network).__module__.startswith("coffea_pu.") else network
     return _COMPILED[key]
 
 

@@ -43,6 +43,7 @@ def train(
     met_only: bool = False,
     seed: int = 0,
     epochs: int | None = None,
+    learning_rate: float | None = None,
     validation: Files | Events | None = None,
     selection: Cuts = None,
     golden_json: str | Path | None = None,
@@ -76,6 +77,8 @@ def train(
             for MET are tuned after those for jets, if 20 Z(μμ) events are held out or `supervised` is set.
         seed: On one kind of CPU, the same seed and files give the same model.
         epochs: Passes over the events: by default 8, more for few events, and at most 5 with `start_from`.
+        learning_rate: Adam's highest rate, for the weights for jets or, with `met_only`, for MET. Muon's rate, where
+            the recipe has one, changes in proportion.
         validation: The files or events that choose the checkpoint; by default a tenth of the events, or a fifth
             with `start_from`.
         selection: As for `PileupProcessor`.
@@ -95,6 +98,8 @@ def train(
     """
     if epochs is not None and epochs < 1:
         raise UserError(f"epochs must be at least 1, got {epochs}")
+    if learning_rate is not None and not 0 < learning_rate <= 1:
+        raise UserError(f"learning_rate must lie above 0 and at most at 1, got {learning_rate}")
     start = None if start_from is None else GNN(Model.load(start_from), device)
     layout, network = _network(architecture, start.stored if start else None, seed)
     basic = objectives.basic(network, supervised, bool(balance), pileup is not None)
@@ -125,10 +130,11 @@ def train(
         stages = Stages(data, layout, epochs, device, rng, progress)
         jets = None
         if not met_only:
-            jets = stages.for_jets(network, objectives.choose(basic, balance, data.pool is not None, cutflow), start)
+            chosen = objectives.choose(network, basic, balance, data.pool is not None, cutflow)
+            jets = stages.for_jets(network, chosen, start, learning_rate)
         kept = jets.method if jets and not jets.not_better else start
         assert kept is not None
-        met = stages.for_met(kept, supervised)
+        met = stages.for_met(kept, supervised, learning_rate if met_only else None)
         if (first := jets or met) is None:
             raise UserError(
                 f"The weights for MET need {MIN_ENTRIES} Z(μμ) events to train on, and as many held out."

@@ -1,6 +1,6 @@
 """Every setting of a training. The model file stores it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,12 @@ class Recipe:
     @classmethod
     def for_met(cls, objective: str) -> Recipe:
         return cls((objective,), batch_events=32, learning_rate=0.003)
+
+    def at_rate(self, learning_rate: float | None) -> Recipe:
+        """With this learning rate, if there is one, and Muon's in proportion."""
+        if learning_rate is None:
+            return self
+        return replace(self, learning_rate=learning_rate, muon_rate=self.muon_rate * learning_rate / self.learning_rate)
 
     @staticmethod
     def met_epochs(events: int) -> int:

@@ -51,8 +51,8 @@ class Stages:
     def _method(self, network: Network) -> GNN:
         return GNN(Model.of(network, self.layout, {}), self.device)
 
-    def for_jets(self, network: Network, names: tuple[str, ...], start: GNN | None) -> Candidate:
-        data, recipe = self.data, Recipe.of(names, fine_tuning=start is not None)
+    def for_jets(self, network: Network, names: tuple[str, ...], start: GNN | None, rate: float | None) -> Candidate:
+        data, recipe = self.data, Recipe.of(names, fine_tuning=start is not None).at_rate(rate)
         place(network, devices.find_device(self.device), training=True)
         train_only(network, met=False)
         epochs = self.epochs or recipe.epochs(len(data.training), start is not None)
@@ -73,11 +73,11 @@ class Stages:
             not_better = verdict.by_loss(held_out_loss(), before)
         return Candidate(trained, {"recipe": asdict(recipe), "epochs": epochs, "held_out_loss": history}, not_better)
 
-    def for_met(self, start: GNN, supervised: bool) -> Candidate | None:
+    def for_met(self, start: GNN, supervised: bool, rate: float | None) -> Candidate | None:
         """None if the network has no weights for MET, or if too few events have a known recoil."""
         if not start.stored.has_met_weights:
             return None
-        data, recipe = self.data, Recipe.for_met("true_recoil" if supervised else "z_recoil")
+        data, recipe = self.data, Recipe.for_met("true_recoil" if supervised else "z_recoil").at_rate(rate)
         training, held_out = (rows if supervised else self._z_events(rows) for rows in (data.training, data.held_out))
         if min(len(training), len(held_out)) < MIN_ENTRIES:
             return None

@@ -11,8 +11,8 @@ from samples import DATA, branches, by_hand, flat, make_events, without, write, 
 import coffea_pu as pu
 from coffea_pu.methods.gnn import network_inputs
 from coffea_pu.nn.architectures import ARCHITECTURES, build
-from coffea_pu.nn.architectures.cascade import Stages
 from coffea_pu.nn.model_file import Model
+from coffea_pu.nn.network import Stages
 from coffea_pu.physics import balanced
 from coffea_pu.record.columns import COLUMNS
 from coffea_pu.record.labels import LV, UNLABELLED
@@ -161,8 +161,8 @@ def test_training_refuses_what_it_cannot_do(sample, tmp_path):
     (tmp_path / "flat.json").write_text('{"1": [1, 2]}')
     for options, cause in [
         ({"balance": True}, "(?s)needs at least 20.*dijet: back to back"),
-        ({"balance": True, "architecture": "paper"}, "only the default architecture"),
-        ({"pileup": sample, "architecture": "paper"}, "only the default architecture"),
+        ({"balance": True, "architecture": "paper"}, "does not declare the objective"),
+        ({"pileup": sample, "architecture": "paper"}, "does not declare the objective"),
         ({"pileup": sample, "supervised": True}, "without truth"),
         ({"selection": lambda nano: nano.event < 0}, "Too few events"),
         ({"validation": few}, "both training and validation"),

@@ -1,6 +1,6 @@
 """The default network: a cheap round of messages for every particle, and deeper gated rounds for those it passes."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -8,23 +8,13 @@ from torch import Tensor, nn
 from coffea_pu.nn.architectures.met_weights import MetInputs, MetWeights
 from coffea_pu.nn.checks import is_empty
 from coffea_pu.nn.graph import Batch, Graph
-from coffea_pu.nn.network import Network
+from coffea_pu.nn.network import Network, Stages
 from coffea_pu.nn.radial_sums import CHANNELS, SCALES, RadialSums
 from coffea_pu.nn.rings import Rings
 from coffea_pu.nn.search import Search
 
 _NEEDED = ["bounded_log_pt", "is_photon", "is_loose", "dz_closeness"]
 _SUMS = SCALES * CHANNELS
-
-
-class Stages(NamedTuple):
-    """Of each query."""
-
-    first: Tensor
-    """The logit after the first round."""
-    logits: Tensor
-    """The logit after the last round that it took part in."""
-    weights: Tensor
 
 
 class Cascade(Network):

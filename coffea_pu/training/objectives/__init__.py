@@ -44,14 +44,17 @@ def basic(network: Network, supervised: bool, balance: bool, mixing: bool) -> st
         )
     if not offered:
         raise UserError(f"This architecture has no {'supervised' if supervised else 'label-free'} objective")
-    if balance and "balance" not in network.objectives:
-        raise UserError("Momentum balance trains only the default architecture")
-    if mixing and (supervised or "mixing" not in network.objectives):
-        raise UserError("Event mixing trains only the default architecture, and without truth")
+    if mixing and supervised:
+        raise UserError("Event mixing trains only without truth")
+    for name, asked in {"balance": balance, "mixing": mixing}.items():
+        if asked and name not in network.objectives:
+            raise UserError(f"This architecture does not declare the objective {name!r}, as the default one does")
     return offered[0]
 
 
-def choose(basic: str, balance: bool | None, mixing: bool, cutflow: Mapping[str, int]) -> tuple[str, ...]:
+def choose(
+    network: Network, basic: str, balance: bool | None, mixing: bool, cutflow: Mapping[str, int]
+) -> tuple[str, ...]:
     """Every signal that the events offer and that helps. The first chooses the checkpoint."""
     enough = sum(cutflow[cut] for cut in CANDIDATES) >= MIN_BALANCED
     if balance and not enough:
@@ -59,5 +62,5 @@ def choose(basic: str, balance: bool | None, mixing: bool, cutflow: Mapping[str,
             f"Momentum balance needs at least {MIN_BALANCED} Z(μμ) or dijet events to train on.{listed(cutflow)}"
         )
     if balance is None:  # where tracks cover every particle, it only adds noise to what they teach
-        balance = basic == "decays" and enough and cutflow[FORWARD] >= MIN_BALANCED
+        balance = basic == "decays" and "balance" in network.objectives and enough and cutflow[FORWARD] >= MIN_BALANCED
     return ("mixing" if mixing else basic, *["balance"] * balance)

@@ -11,7 +11,7 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from coffea_pu.nn.architectures.cascade import Cascade
+from coffea_pu.nn.network import Network
 from coffea_pu.record.events import Events
 from coffea_pu.record.labels import LV, UNLABELLED
 from coffea_pu.record.particles import PHOTON, Array, is_lepton, wrap_phi
@@ -69,7 +69,7 @@ class Decays:
     The probability is the best weight for a sum, but not for a mass.
     """
 
-    network: Cascade
+    network: Network
     recipe: Recipe
 
     def __call__(self, events: Events, rng: np.random.Generator) -> Tensor | None:

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from coffea_pu.nn.architectures.cascade import Cascade
+from coffea_pu.nn.network import Network
 from coffea_pu.physics.jets import DEFAULT_RADIUS, Clustering
 from coffea_pu.physics.met import missing
 from coffea_pu.physics.regions import is_forward
@@ -30,7 +31,7 @@ class Flow:
     Each variance grows with the predicted pT. One that grew with the true pT would bias the weights low.
     """
 
-    network: Cascade
+    network: Network
     recipe: Recipe
 
     def __call__(self, events: Events, rng: np.random.Generator) -> Tensor | None:
@@ -49,6 +50,8 @@ class Flow:
         maps = (self._flow(_map(cells, w * batch.pt, len(flat)), true_map) for w in (weights, first))
         loss = sum(share * term for share, term in zip((recipe.flow, recipe.first_round), maps, strict=True))
         loss = loss + recipe.met * self._met(flat, truth, weights) + self._jets(flat, truth, weights, first)
+        if not isinstance(self.network, Cascade):  # which alone gains speed from weights that are exactly 0
+            return loss / len(events)
         openness = torch.sigmoid(
             2 * (stages.logits + batch.pt[queries].log() / 2 - math.log(self.network.negligible[0]))
         )

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from coffea_pu.nn.architectures.cascade import Cascade
+from coffea_pu.nn.network import Network
 from coffea_pu.physics.mixing import Mixed, mix
 from coffea_pu.record.events import Events
 from coffea_pu.scoring.validation.embedding import FEW_VERTICES
@@ -27,7 +27,7 @@ def cross_entropy(logits: Tensor, added: Tensor, own_share: Tensor) -> Tensor:
 class Mixing:
     """That cross-entropy, weighted by pT. An event with few vertices must also keep the jets that it had before."""
 
-    network: Cascade
+    network: Network
     recipe: Recipe
     pool: PileupPool
 
