@@ -1,114 +1,85 @@
-"""Train the default model from two seeds, and measure it for its model card. Finished steps are skipped."""
+"""Train the default model from two seeds, and print the tables of its model card. Finished steps are skipped.
+
+With --architecture, pretrain that one on the same events instead, and set it against the bundled default.
+"""
 
 import shutil
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 import coffea_pu as pu
+from coffea_pu import user_modules
+from coffea_pu.cli import options
 from coffea_pu.jobs.folder import digest
+from coffea_pu.nn import architectures
 from coffea_pu.nn.model_file import BUNDLED, Model
-from workflows.collisions import in_parallel, remembered
-from workflows.default_model import boosted_w, paired, pretrain, real, simulated
-from workflows.default_model.samples import ALTERED, BOOSTED_W, CMS, CONDITIONS, INCLUSIVE_Z, Samples
+from workflows.collisions import in_parallel
+from workflows.default_model import pretrain, real
+from workflows.default_model.samples import CMS, CONDITIONS, Samples
+from workflows.default_model.study import Study, W
 from workflows.delphes.simulate import Delphes
 
-BUNDLED_SEED, OTHER_SEED = 0, 1
-DEFAULT, SECOND, RELEASED = "Default", "Second seed", "Released"
-W, Z = "Boosted W", "Inclusive Z"
+DEFAULT = "Default"
 
 
-@dataclass(frozen=True)
-class Study:
-    folder: Path
-    samples: Samples
-
-    def model(self, seed: int = BUNDLED_SEED) -> pu.GNN:
-        collisions, for_jets = self.folder / "pretraining", self.folder / f"jets_{seed}.safetensors"
-        if not (path := self.folder / f"default_{seed}.safetensors").exists():
-            if not for_jets.exists():
-                pretrain.for_jets(collisions, seed).save(for_jets)
-            pretrain.for_met(collisions, Model.load(for_jets)).save(path)
-        return pu.GNN(path)
-
-    def models(self) -> dict[str, pu.GNN]:
-        return {DEFAULT: self.model(), SECOND: self.model(OTHER_SEED), RELEASED: pu.GNN(pretrain.START)}
-
-    def _events(self, split: str, process: str, count: int, condition: str = CMS) -> Iterator[pu.Events]:
-        return self.samples.events(split, process, CONDITIONS[condition], count)
-
-    def best_tuned(self, name: str) -> simulated.Settings:
-        def scan() -> simulated.Settings:
-            if name == W:
-                return boosted_w.best_tuned(self._events("validation", "boostedw", BOOSTED_W["validation"]))
-            return simulated.best_tuned(self.samples, CONDITIONS[name])
-
-        return remembered(self.folder / "tuned" / f"{name}.json", scan)
-
-    def prepare(self, step: int | str) -> None:
-        """Train from a seed; or make a condition's samples, and tune its PUPPI."""
-        if isinstance(step, int):
-            self.model(step)
-        else:
-            self.best_tuned(step)
-
-    def _remembered(self, name: str, compute: Callable[[], Any]) -> Any:
-        models = [model.stored.sha256 for model in self.models().values()]
-        return remembered(self.folder / "scores" / f"{digest([name, *models])}.json", compute)
-
-    def compare(self, name: str) -> Any:
-        def on_the_test_events() -> Any:
-            if name == W:
-                events = self._events("test", "boostedw", BOOSTED_W["test"])
-                return boosted_w.compare(events, self.best_tuned(W), self.model())
-            if name == Z:
-                rivals = simulated.puppis_for_met(self.best_tuned(CMS))
-                return paired.met_scores(self._events("test", "inclusivez", INCLUSIVE_Z), self.models() | rivals)
-            models = {simulated.DEFAULT: self.model()}
-            if name in ALTERED:
-                return simulated.compare(self.samples, ALTERED[name], {}, models)
-            models[simulated.RELEASED] = pu.GNN(pretrain.START)
-            if name == CMS:
-                models[SECOND] = self.model(OTHER_SEED)
-            found = simulated.compare(self.samples, CONDITIONS[name], self.best_tuned(name), models)
-            events = self._events("test", "hbb", CONDITIONS[name].test[1], name)
-            return found | {"jets found": paired.jets_found(events, self.model(), models[simulated.RELEASED])}
-
-        return self._remembered(name, on_the_test_events)
-
-    def tables(self) -> list[str]:
-        found = {name: self.compare(name) for name in CONDITIONS}
-        jets_found = {name: scores["jets found"] for name, scores in found.items()}
-        return [
-            paired.met_table("MET error, GeV (gain over the released default)", self.compare(Z), RELEASED),
-            simulated.gains(found, simulated.BEST, "Resolution (gain over best-tuned PUPPI)"),
-            simulated.gains(found, simulated.RELEASED, "Resolution (gain over the released default)"),
-            paired.jets_table("(Difference from the released default)", jets_found),
-            simulated.gains({CMS: found[CMS]}, SECOND, "Resolution (gain over the second seed)"),
-            simulated.jets_found(found[CMS]),
-            simulated.altered({name: self.compare(name) for name in ALTERED}),
-            self.compare(W),
-        ]
+def _trained(path: Path, train: Callable[[], Model]) -> pu.GNN:
+    if not path.exists():
+        train().save(path)
+    return pu.GNN(path)
 
 
-@click.command(help=__doc__)
+def default(folder: Path, seed: int) -> pu.GNN:
+    collisions = folder / "pretraining"
+    for_jets = partial(_trained, folder / f"jets_{seed}.safetensors", partial(pretrain.for_jets, collisions, seed))
+    return _trained(folder / f"default_{seed}.safetensors", lambda: pretrain.for_met(collisions, for_jets().stored))
+
+
+def own(folder: Path, architecture: str, steps: int, learning_rate: float) -> pu.GNN:
+    """Its file is named by all that decides it, so a network that you have edited is trained again."""
+    settings = digest([architectures.named(architecture), repr(user_modules.LOADED), steps, learning_rate])
+    train = partial(pretrain.from_scratch, folder / "pretraining", architecture, steps, learning_rate)
+    return _trained(folder / f"{architecture}_{settings[:8]}.safetensors", train)
+
+
+def _call(step: Callable[[], Any]) -> None:
+    step()
+
+
+@click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--delphes", "home", required=True, type=click.Path(exists=True, path_type=Path), help="Delphes' folder.")
 @click.option("--data", type=click.Path(exists=True, path_type=Path), help="The folder of real input files.")
-@click.option("-o", "--output", type=click.Path(path_type=Path), default="build/default_model", show_default=True)
-@click.option("--workers", type=click.IntRange(1), default=2, show_default=True)
+@click.option("-o", "--output", type=click.Path(path_type=Path), default="build/default_model")
+@click.option("--workers", type=click.IntRange(1), default=2)
 @click.option("--bundle", is_flag=True, help="Make the network of the first seed the package's GNN().")
-def main(home: Path, data: Path | None, output: Path, workers: int, bundle: bool) -> None:
+@options.imports
+@click.option("--architecture", help="One that --import registers.")
+@click.option("--steps", type=click.IntRange(1), default=pretrain.ALL_STEPS, help="For --architecture.")
+@click.option("--learning-rate", default=0.005, help="For --architecture.")
+def main(
+    home: Path, data: Path | None, output: Path, workers: int, bundle: bool, architecture: str | None, **recipe: Any
+) -> None:
+    if bundle and architecture:
+        raise click.UsageError("--bundle is only for the default")
     study = Study(output, Samples(output, Delphes(home)))
-    in_parallel(study.prepare, [(step,) for step in (BUNDLED_SEED, *CONDITIONS, W, OTHER_SEED)], workers)
+    models = {DEFAULT: partial(default, output, 0), real.RELEASED: partial(pu.GNN, pretrain.START)}
+    models["Second seed"] = partial(default, output, 1)
+    if architecture:
+        models = {architecture: partial(own, output, architecture, **recipe), DEFAULT: partial(pu.GNN)}
+    # What several steps share is made first, so that no two workers make it at once.
+    in_parallel(
+        _call, [(partial(pretrain.supply, output / "pretraining", 1),), (partial(study.best_tuned, CMS),)], workers
+    )
+    steps = [*models.values(), *(partial(study.best_tuned, name) for name in (*CONDITIONS, W))]
+    in_parallel(_call, [(step,) for step in steps], workers)
     if bundle:
-        shutil.copyfile(str(study.model().model), BUNDLED / "default.safetensors")
-    in_parallel(study.compare, [(name,) for name in (Z, *CONDITIONS, W, *ALTERED)], workers)
-    parts = [*([] if data is None else real.report(data, study.models())), *study.tables()]
-    (output / "tables.md").write_text("\n".join(parts), "utf-8")
-    click.echo("\n".join(parts))
+        shutil.copyfile(output / "default_0.safetensors", BUNDLED / "default.safetensors")
+    text = study.tables({name: model() for name, model in models.items()}, data, workers)
+    (output / f"{architecture or 'default'}.md").write_text(text, "utf-8")
+    click.echo(text)
 
 
 if __name__ == "__main__":

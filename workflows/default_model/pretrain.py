@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from itertools import cycle, islice
 from pathlib import Path
+from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -42,6 +43,8 @@ SOFT_REPEATS = 5
 POOL = 30_000
 START = "default_0_2"
 JETS, JET_STEPS = Recipe(("flow",), batch_events=12, learning_rate=0.0015, muon_rate=0.0045), 8000
+ALL_STEPS = 22_000 + JET_STEPS
+"""With those of `START`."""
 MET = Recipe.for_met("true_recoil")
 MET_BATCHES, MET_EPOCHS = 900, 3
 LAYOUT = architectures.named("default")
@@ -74,25 +77,39 @@ def _fit(network: Network, losses: Iterable[Tensor | None], recipe: Recipe, step
             optimiser.step(loss)
 
 
-def for_jets(folder: Path, seed: int, steps: int = JET_STEPS) -> Model:
-    torch.manual_seed(seed)
-    start = Model.load(START)
-    network = _widened(start.network())
-    train_only(network, met=False)
+def _by_flow(network: Network, folder: Path, seed: int, recipe: Recipe, steps: int) -> dict[str, Any]:
+    """Train the weights for jets, and return what the model file says of that."""
     place(network, _CPU, training=True)
-    objective = Flow(network, JETS)  # type: ignore[arg-type]
-    rng = np.random.default_rng([seed, JETS.batch_events])
-    _fit(network, (objective(batch, rng) for batch in supply(folder, 1).batches(JETS.batch_events, rng)), JETS, steps)
-    about = {
+    train_only(network, met=False)
+    objective, rng = Flow(network, recipe), np.random.default_rng([seed, recipe.batch_events])
+    batches = supply(folder, 1).batches(recipe.batch_events, rng)
+    _fit(network, (objective(batch, rng) for batch in batches), recipe, steps)
+    return {
         "supervised": True,
         "pretrained_on": "Pythia 8 through random detectors",
-        "started_from": {"sha256": start.sha256, "training": start.about["training"]},
-        "recipe": asdict(JETS),
+        "recipe": asdict(recipe),
         "seed": seed,
         "steps": steps,
         "collisions": HARD | SOFT | {"pileup": POOL},
     }
-    return Model.of(network, LAYOUT, about)
+
+
+def for_jets(folder: Path, seed: int, steps: int = JET_STEPS) -> Model:
+    torch.manual_seed(seed)
+    start = Model.load(START)
+    network = _widened(start.network())
+    about = _by_flow(network, folder, seed, JETS, steps)
+    return Model.of(
+        network, LAYOUT, about | {"started_from": {"sha256": start.sha256, "training": start.about["training"]}}
+    )
+
+
+def from_scratch(folder: Path, architecture: str, steps: int, learning_rate: float) -> Model:
+    """Any architecture, on the default's events and by its objective."""
+    torch.manual_seed(0)
+    layout = architectures.named(architecture)
+    network = architectures.build(layout)
+    return Model.of(network, layout, _by_flow(network, folder, 0, JETS.at_rate(learning_rate), steps))
 
 
 def for_met(folder: Path, model: Model) -> Model:

@@ -16,7 +16,7 @@ from coffea_pu.scoring.tuning import Tuning
 from workflows.default_model.samples import Condition, Samples
 from workflows.markdown import bias_field, resolution_table, score_table
 
-CMS_TUNE, BEST, DEFAULT, RELEASED = "CMS tune", "best-tuned", "default", "released"
+CMS_TUNE, BEST, JUDGED, RIVAL = "CMS tune", "best-tuned", "judged", "rival"
 _AS_IT_IS = ", also for MET"
 Settings = Mapping[str, Mapping[str, Any]]
 """By observable, the arguments of `Puppi`."""
@@ -76,12 +76,12 @@ def compare(samples: Samples, condition: Condition, best: Settings, models: Mapp
     return found
 
 
-def _of_default(found: Mapping[str, Stored]) -> Stored:
-    return {condition: by_method[DEFAULT] for condition, by_method in found.items()}
+def _of_judged(found: Mapping[str, Stored]) -> Stored:
+    return {condition: by_method[JUDGED] for condition, by_method in found.items()}
 
 
 def gains(found: Mapping[str, Stored], rival: str, title: str) -> str:
-    return resolution_table(title, _of_default(found), rival)
+    return resolution_table(title, _of_judged(found), rival)
 
 
 def altered(found: Mapping[str, Stored]) -> str:
@@ -90,9 +90,9 @@ def altered(found: Mapping[str, Stored]) -> str:
         gain_field("Gain over CMS's tune", gain_key("met", CMS_TUNE)),
         bias_field("met"),
     ]
-    return score_table("Delphes CMS, pileup 60", _of_default(found), fields)
+    return score_table("Delphes CMS, pileup 60", _of_judged(found), fields)
 
 
-def jets_found(found: Stored) -> str:
-    shown = {name: found[name] for name in (DEFAULT, CMS_TUNE)}
+def jets_found(found: Stored, judged: str) -> str:
+    shown = {judged: found[JUDGED], "PUPPI v18": found[CMS_TUNE]}
     return score_table("Delphes CMS, pileup 60", shown, [*matching_fields(), FIELDS["forward_jets_bias"]])
