@@ -6,7 +6,7 @@ PIP = pip install --quiet --disable-pip-version-check --prefer-binary
 INSTALL = $(BIN)/$(PIP) --constraint constraints.txt --editable
 version_in = $(shell $(1)/bin/python -c 'import sys; print(*sys.version_info[:2], sep=".")' 2> /dev/null)
 
-.PHONY: demo test test-images test-batch benchmark paper
+.PHONY: demo docs test test-images test-batch benchmark paper
 
 demo: .venv/installed
 	$(BIN)/coffea-pu demo
@@ -17,6 +17,10 @@ test: .venv/installed-test
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# A warning, such as that of a broken link, fails the build. Open build/docs/index.html.
+docs: .venv/installed-docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . build/docs
 
 # The versions of coffea's images, with what only they have: dask-awkward, XRootD, Parsl and TaskVine. Needs micromamba.
 test-images: $(IMAGES)/installed
@@ -56,6 +60,10 @@ endif
 
 .venv/installed-test: pyproject.toml constraints.txt .venv/pyvenv.cfg
 	$(INSTALL) '.[test]'
+	touch .venv/installed $@
+
+.venv/installed-docs: pyproject.toml constraints.txt .venv/pyvenv.cfg
+	$(INSTALL) '.[docs]'
 	touch .venv/installed $@
 
 $(IMAGES)/created:
