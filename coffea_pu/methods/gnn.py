@@ -28,7 +28,7 @@ class GNN:
     """Weights from a trained network. The file is read at once and travels with this object.
 
     Args:
-        model: `"default"`, `"paper"`, or a file from `train`.
+        model: `"default"`, `"paper"`, `"default_0_2"` for the default of release 0.2.0, or a file from `train`.
         device: `"cpu"`, `"cuda"`, `"cuda:N"`, or `"auto"` for a GPU where there is one. It is looked up in the process
             that calls the method.
         for_met: Give the weights for MET, which may exceed 1. `met` and the commands ask for them by themselves.

@@ -47,12 +47,12 @@ class Standalone(nn.Module):
     ) -> Tensor:
         counts = checked(counts, (counts < 0) | (counts.sum() != pt.shape[0]), "counts must add up to the particles")
         counts = checked(counts, counts > 100_000, "an event has at most 100,000 particles")
-        physical = (pt >= 0) & (pt < 1e12) & (phi.abs() < math.inf) & ((eta.abs() < 20) | (pt == 0))
+        physical = (pt >= 0) & (pt < 1e12) & (((phi.abs() < math.inf) & (eta.abs() < 20)) | (pt == 0))
         pt = checked(pt, ~physical, "pt, eta and phi must be finite and physical")
 
         live = pt > 0  # of the checked pt, so that in ONNX all that follows waits for the check
         eta = eta.masked_fill(~live, 0.0)
-        phi = _wrapped(phi) * live
+        phi = _wrapped(phi.masked_fill(~live, 0.0))
         tracks = live & (columns["charge"] != 0)
         label = self._track_labels(label, tracks)
         if self.released_labels is not None:
