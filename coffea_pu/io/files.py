@@ -30,6 +30,8 @@ def reading(source: str, what: str) -> Iterator[None]:
     except UserError, MemoryError:
         raise
     except Exception as error:
+        if isinstance(error.__cause__, UserError):  # uproot wraps what a remote read raises
+            raise error.__cause__ from None
         if may_pass(error):
             raise passing(source, error) from None  # whose text may hold a token
         if is_damage(error):

@@ -73,6 +73,8 @@ class _Fsspec:
             system, path = fsspec.url_to_fs(self._address, **settings)  # fsspec keeps one for each setting
         except (ValueError, ImportError) as error:
             raise UserError(f"{self._address}: cannot be opened ({error}). Use root:// or https://.") from None
+        if settings:
+            system.retries = 0  # the caller retries, and fsspec would log the address with its token each time
         try:
             return getattr(system, name)(path, **options)
         except Exception as error:
