@@ -20,6 +20,7 @@ from coffea_pu.pickling import quote_annotations
 from coffea_pu.record.events import STORED_RADIUS, Events
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring.histograms import Book, Truth
+from coffea_pu.scoring.run_tables import RAW_MET
 
 CALIBRATED, SUBTRACTED, UNCORRECTED = "calibrated", "ρA subtracted", "uncorrected"
 _CALIBRATED_PT = 5.0
@@ -105,7 +106,7 @@ class PileupProcessor(ChunkProcessor):
         calibration = calibrations.get((name, self.radii[0]))
         if calibration is not None:
             book.met(name, reconstruction.calibrated_met(calibration).nominal, truth)
-            reference.met(f"{name}, raw MET", reconstruction.met, truth)
+            reference.met(name + RAW_MET, reconstruction.met, truth)
             return CALIBRATED
         book.met(name, reconstruction.met, truth)
         return SUBTRACTED if reconstruction.subtracts else UNCORRECTED

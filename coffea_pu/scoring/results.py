@@ -188,7 +188,7 @@ class Results:
         at_tracker = self._split_at_tracker(dataset)
         for radius in self.radii:
             if radius == self.radii[0]:
-                found, gains = section["methods"], section["gains"]
+                found, gains = run_tables.with_raw_met(section["methods"], section["reference"]), section["gains"]
             else:
                 found = {method: of_method["other_radii"][radius] for method, of_method in section["methods"].items()}
                 gains = self._gains(dataset, radius)

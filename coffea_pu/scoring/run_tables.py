@@ -12,6 +12,8 @@ _AGAINST_TRUTH = {
     "auc": "AUC on neutral particles",
     "met_resolution": "MET resolution",
     "met_bias": "MET bias",
+    "raw_met_resolution": "Raw MET resolution",
+    "raw_met_bias": "Raw MET bias",
     "jet_pt_resolution": "Jet pT resolution",
     "jet_pt_bias": "Jet pT bias",
     "jet_mass_resolution": "Jet mass resolution",
@@ -24,6 +26,7 @@ _AGAINST_TRUTH = {
 }
 _WITHOUT_TRUTH = {
     "met_median": "Median MET [GeV]",
+    "raw_met_median": "Median raw MET [GeV]",
     "jet_pt_median": "Median leading jet pT [GeV]",
     "jet_msoftdrop_median": "Median soft-drop mass [GeV]",
     "jet_tau21_median": "Median τ21",
@@ -33,6 +36,8 @@ FIELDS = {
     key: Field(title, key, signed=key.endswith("bias")) for key, title in (_AGAINST_TRUTH | _WITHOUT_TRUTH).items()
 }
 _GAINS = {"met": "MET", "jet_pt": "Jet pT", "jet_mass": "Jet mass", "jet_every": "Every jet's pT"}
+RAW_MET = ", raw MET"
+"""Follows a calibrated method's name among the references."""
 RIVALS = ("puppi", "tuned puppi", "stored")
 _BASELINES = (*RIVALS, "chs")
 _MAIN = ("met_resolution", "jet_pt_resolution", "met_median")
@@ -44,6 +49,14 @@ def matching_fields(split_at_tracker: bool = False) -> Iterator[Field]:
         jets = f"Jets {regions.TRACKER_LABELS[region]}" if split_at_tracker else f"{region.capitalize()} jets"
         yield Field(f"{jets}: efficiency", f"{region}_efficiency")
         yield Field(f"{jets}: fakes per event", f"{region}_fakes")
+
+
+def with_raw_met(scores: Scores, reference: Scores) -> Scores:
+    """Each calibrated method's scores, with those of its raw MET from the summary's `reference`."""
+    return {
+        method: {**found, **{f"raw_{key}": value for key, value in reference.get(method + RAW_MET, {}).items()}}
+        for method, found in scores.items()
+    }
 
 
 def of_methods(

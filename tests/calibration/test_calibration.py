@@ -174,7 +174,7 @@ def test_run_and_weights_calibrate_the_method_that_the_file_is_for(jec, fresh, t
     results = pu.Results(pu.PileupProcessor(methods, calibration=jec).fill(events))
     assert results.radii == ["0.4"]
     assert abs(results.scores()["mine"]["forward_jets_bias"]) < 0.04 < -results.scores()["plain"]["forward_jets_bias"]
-    assert "mine, raw MET" in str(results)
+    assert "Median raw MET" in str(results)
     assert any("No calibration for plain" in note for note in results.summary["notes"])
 
     path = write_toy(tmp_path / "toy.root", events[:20])
