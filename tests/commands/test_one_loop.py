@@ -140,5 +140,5 @@ def test_models_whose_branches_would_clash_get_other_names(sample, tmp_path):
     CliRunner().invoke(command, arguments, catch_exceptions=False)
     with uproot.open(tmp_path / "out/z.weights.root") as file:
         assert {"gnnMineN1Jet_pt", "gnnMineJetN2_weight"} <= set(file["Events"].keys())
-    with pytest.raises(pu.UserError, match="both write the branches aJet_"):
+    with pytest.raises(pu.UserError, match="would give two branches the name aJet"):
         pu.write_weights(sample, tmp_path / "other", {"a": pu.CHS(), "aJet": pu.CHS()})

@@ -205,9 +205,9 @@ def test_the_same_events_as_stock_pfnano_give_the_same_met(real, tmp_path, name)
     p = events.particles
     columns = {f"PFCands_{field}": p[field] for field in (*FIELDS, "pvAssocQuality", "puppiWeight")}
     columns["PFCands_dz"] = ak.where((p.pt > 0.5) & (p.charge != 0), p.dz, -1)
+    columns["PFCands_d0"] = ak.where((p.pt > 0.5) & (p.charge != 0), p.dxy, -1)
     stock = pu.read(write(tmp_path / "pfnano.root", columns | {"PV_npvsGood": events.n_vertices}))
     ours, theirs = (pu.met(each, pu.GNN()(each)) for each in (events, stock))
-    print(name, np.median((ours - theirs).pt))
     assert np.median((ours - theirs).pt) < 3
 
 

@@ -228,7 +228,7 @@ REFUSED = {
     "PFCands_phi is missing": lambda path, sample: write(path, without(branches(sample), "PFCands_phi")),
     "no particles": lambda path, sample: write(path, without(branches(sample), "PFCands")),
     "only jet constituents": only_in_jets,
-    "newer": lambda path, sample: write(path, branches(sample) | {"Sample_version": np.full(40, 2)}),
+    "newer": lambda path, sample: write(path, branches(sample) | {"Sample_version": np.full(40, 3)}),
     "the limit is 100000": lambda path, sample: tracks(path, np.ones(100_001), np.ones(100_001), fromPV=[0] * 100_001),
 }
 

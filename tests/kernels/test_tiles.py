@@ -11,8 +11,7 @@ from samples import detected, flat
 
 import coffea_pu as pu
 from coffea_pu.errors import EventError
-from coffea_pu.kernels import simd, tiles
-from coffea_pu.methods import puppi_shape
+from coffea_pu.kernels import order, simd, tiles
 from coffea_pu.methods.gnn import network_inputs
 from coffea_pu.nn.architectures import ARCHITECTURES, build
 from coffea_pu.nn.model_file import Model
@@ -56,9 +55,12 @@ def test_every_target_has_a_tile_which_lists_each_source_in_reach_once(seed, cou
         assert len(set(listed)) == len(listed)
 
 
+select = numba.njit(lambda values, place: order.select(values, place))
+
+
 @given(st.lists(st.integers(-5, 5), min_size=1, max_size=40))
 def test_quickselect_equals_sorting(values):
-    assert [puppi_shape._select(np.array(values, "f4"), place) for place in range(len(values))] == sorted(values)
+    assert [select(np.array(values, "f4"), place) for place in range(len(values))] == sorted(values)
 
 
 def test_the_kernel_equals_the_torch_network_at_any_widths_and_settings():

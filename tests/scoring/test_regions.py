@@ -3,6 +3,7 @@ import pytest
 from samples import by_hand
 
 import coffea_pu as pu
+from coffea_pu.calibration.reconstruction import Reconstruction
 from coffea_pu.physics import regions
 from coffea_pu.scoring.paired import Resamples
 from coffea_pu.scoring.validation.reference import Outcome, Reference
@@ -18,7 +19,7 @@ def test_every_histogram_and_the_embedding_test_put_a_jet_in_the_same_region(eta
     assert output["jet_every"][{"eta": regions.ETA_SLICES[region]}].sum().value == 1
     assert output["jet_forward_pt"].sum().value == (region == "forward")
 
-    outcome = Outcome.of(np.ones(1), np.ones(1), events.flat, Reference.of(events.flat))
+    outcome = Outcome.of(Reconstruction(events, lambda: np.ones(1, np.float32)), Reference.of(events.flat))
     scores = outcome.scores(Resamples.of(np.ones(1), least=1))
     assert np.isfinite(scores["forward"][0]) == (region == "forward")
     assert np.isfinite(scores["jet_response"][0]) == (region == "central")

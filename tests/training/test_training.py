@@ -112,9 +112,10 @@ def test_every_architecture_learns_to_tell_the_neutrals_apart(tmp_path, architec
 
 def test_fine_tuning_takes_a_golden_json_and_a_selection_and_validates_without_truth(dijets, tmp_path):
     columns = without(branches(dijets), "GenCands", "PFCands_hardFraction") | {
-        "luminosityBlock": np.arange(70, dtype="u4")
+        "run": np.full(70, 2, "u4"),
+        "luminosityBlock": np.arange(70, dtype="u4"),
     }
-    (tmp_path / "golden.json").write_text(json.dumps({"1": [[30, 64], [1, 1], [5, 40], [7, 9]]}))
+    (tmp_path / "golden.json").write_text(json.dumps({"2": [[30, 64], [1, 1], [5, 40], [7, 9]]}))
     options = {
         "golden_json": tmp_path / "golden.json",
         "selection": lambda nano: nano.event % 10 > 0,
@@ -217,13 +218,13 @@ def test_a_dijets_imbalance_evens_out_the_weights_and_does_not_shrink_them():
     assert abs(weights.grad @ weights.detach()) < 0.01 * weights.grad.abs().max()
 
 
-class Fixed(torch.nn.Module):
+class Fixed(pu.extend.Network):
     """Stands in for a network: one free weight for each unlabelled particle."""
 
-    columns, negligible = (), (0.1, 0.2)
+    negligible = (0.1, 0.2)
 
     def __init__(self, count):
-        super().__init__()
+        super().__init__([])
         self.logits = torch.nn.Parameter(torch.zeros(count))
 
     def stages(self, batch, queries):
