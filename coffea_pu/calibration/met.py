@@ -8,32 +8,21 @@ import numpy as np
 
 from coffea_pu.calibration.corrected import Corrected, Variations
 from coffea_pu.calibration.stored import BY_RESPONSE, COMPOUND
-from coffea_pu.physics import area, matching
+from coffea_pu.physics import area
 from coffea_pu.physics.composition import HF_HADRON, HF_PHOTON
-from coffea_pu.physics.jets import Clustering, Jets
+from coffea_pu.physics.jets import Clustering
 from coffea_pu.physics.met import missing
-from coffea_pu.record.particles import PHOTON, Array, Particles, is_lepton
+from coffea_pu.physics.prompt import is_prompt
+from coffea_pu.record.particles import PHOTON, Array, Particles
 
 TYPE_1_PT, TYPE_1_ETA, TYPE_1_EM_FRACTION = 15.0, 5.2, 0.9
 """CMS's choice of the jets that correct the MET."""
 UNCLUSTERED = "MET_UnclusteredEnergy"
-LEPTON_PT = 10.0
-LONE_SHARE = 0.7
-"""Of a jet's pT in one lepton or photon, which makes it no hadronic jet."""
-_PHOTON_PT = 20.0
 
 
 def prompt(flat: Particles, weights: Array, clustering: Clustering, radius: float) -> Array:
-    """The weighted sum of the hard leptons and the lone hard photons. Their scale is right as it is."""
-    hard = np.flatnonzero(flat.pt > LEPTON_PT)
-    hard = hard[flat.pt[hard] * weights[hard] > LEPTON_PT]
-    weighted = flat.take(hard, np.searchsorted(hard, flat.offsets))
-    weighted = weighted.with_columns(pt=weighted.pt * weights[hard])
-    photons = Jets.of_particles(weighted, np.flatnonzero((weighted.pdg_id == PHOTON) & (weighted.pt > _PHOTON_PT)))
-    jets = clustering.jets(radius, LEPTON_PT)
-    jet_pt = np.append(jets.pt, 0)[matching.nearest(photons, np.arange(len(photons.pt)), jets, radius)]
-    lone = photons.pt > LONE_SHARE * jet_pt
-    return photons.vector_sum(photons.pt * lone) - missing(weighted, is_lepton(weighted.pdg_id))
+    """The weighted sum of the hard leptons and the lone hard photons."""
+    return -missing(flat, weights * is_prompt(flat, weights, clustering, radius))
 
 
 @dataclass(frozen=True)
@@ -59,9 +48,9 @@ class CalibratedMET:
         """Which jets correct the MET: neither soft nor electromagnetic ones."""
         jets, parts = self.corrected.jets, self.corrected.composition
         electromagnetic = parts["chEmEF"] + parts["neEmEF"]
-        if self.corrected.calibration.version == 1:  # whose noise was fitted without the forward calorimeter's share
-            electromagnetic -= parts["hfEmEF"]
         hard = (1 - parts["muEF"]) * jets.pt > TYPE_1_PT
+        if self.corrected.calibration.version == 1:  # whose noise was fitted with all of the forward calorimeter's jets
+            return hard & (electromagnetic - parts["hfEmEF"] < TYPE_1_EM_FRACTION)
         return hard & (np.abs(jets.eta) < TYPE_1_ETA) & (electromagnetic < TYPE_1_EM_FRACTION)
 
     @cached_property

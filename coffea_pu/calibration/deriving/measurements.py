@@ -22,11 +22,12 @@ from coffea_pu.calibration.deriving.histograms import (
     filled,
     sums,
 )
-from coffea_pu.calibration.met import LONE_SHARE, TYPE_1_PT
+from coffea_pu.calibration.met import TYPE_1_PT
 from coffea_pu.calibration.stored import Calibration
 from coffea_pu.physics import area, balanced, matching
 from coffea_pu.physics.jets import Clustering, FoundJets, Jets
 from coffea_pu.physics.met import missing
+from coffea_pu.physics.prompt import LONE_SHARE
 from coffea_pu.record import particles
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import PHOTON, Array, is_lepton, wrap_phi

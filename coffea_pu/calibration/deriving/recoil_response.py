@@ -10,11 +10,12 @@ from coffea.processor import accumulate
 
 from coffea_pu.calibration import tables
 from coffea_pu.calibration.deriving.histograms import RECOIL_PT, SIMULATION, Hists, sums
-from coffea_pu.calibration.met import LEPTON_PT, prompt
+from coffea_pu.calibration.met import prompt
 from coffea_pu.calibration.reconstruction import Reconstruction
 from coffea_pu.physics import area, matching
 from coffea_pu.physics.jets import Clustering
 from coffea_pu.physics.met import missing, parallel_and_perpendicular
+from coffea_pu.physics.prompt import LEPTON_PT
 from coffea_pu.record.particles import Array, Particles, is_lepton
 
 MIN_EVENTS = 50

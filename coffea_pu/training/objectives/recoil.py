@@ -14,7 +14,9 @@ from coffea_pu.methods.gnn import GNN
 from coffea_pu.nn.architectures.cascade import Cascade
 from coffea_pu.nn.architectures.met_weights import MetInputs
 from coffea_pu.physics import balanced
+from coffea_pu.physics.jets import Clustering
 from coffea_pu.physics.met import missing
+from coffea_pu.physics.prompt import is_prompt
 from coffea_pu.physics.regions import is_forward
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
@@ -22,6 +24,7 @@ from coffea_pu.training.inputs import batch_and_queries
 from coffea_pu.training.recipe import Recipe
 
 _STANDARDISING_BATCHES = 20
+_ISOLATION_RADIUS = 0.4
 _LEAST_VARIANCE = 50.0  # GeV², beside 1 GeV times the event's weighted scalar sum
 
 
@@ -57,8 +60,9 @@ class Prepared(NamedTuple):
     inputs: MetInputs
     event: Tensor
     momentum: Tensor
+    is_hadronic: Tensor
     is_forward: Tensor
-    """These three are of the particles that take part; the momentum is weighted as for jets."""
+    """These four are of the particles that take part; the momentum is weighted as for jets."""
     total: Tensor
     width: Tensor
     recoil: Tensor
@@ -72,8 +76,9 @@ class Recoil:
 
     σ grows with the event's activity. The second term makes the gradient that of the error at a fixed response:
     without it, shrinking soft recoils would lower the loss and improve nothing. c = π |u⊥| / 2 is an estimate of the
-    error that is independent of u∥, and has no gradient. A third term does the same for the forward particles alone,
-    whose response the second lets sink: they are few, and noisy.
+    error that is independent of u∥, and has no gradient. A lone photon gets no gradient from that term, which would
+    scale it up with the hadrons. A third term does the same as the second for the forward particles alone, whose
+    response the second lets sink: they are few, and noisy.
     """
 
     known: Callable[[Events], Known]
@@ -110,6 +115,7 @@ class Recoil:
             inputs,
             event=batch.event.index_select(0, inputs.kept),
             momentum=tensor(np.stack(flat.transverse, 1)[kept] * weights[kept, None]),
+            is_hadronic=tensor(~is_prompt(flat, weights, Clustering(flat, weights), _ISOLATION_RADIUS)[kept]),
             is_forward=tensor(is_forward(flat.eta[kept])),
             total=tensor(-missing(flat, weights)),
             width=tensor(np.sqrt(_LEAST_VARIANCE + flat.total(flat.pt * weights))),
@@ -124,7 +130,8 @@ class Recoil:
         error = ((seen - batch.recoil).square().sum(1) + 1).sqrt()
         size = batch.recoil.norm(dim=1).clamp(min=self.recipe.least_recoil)
         perpendicular = (seen[:, 0] * batch.recoil[:, 1] - seen[:, 1] * batch.recoil[:, 0]).abs() / size
-        response = (seen * batch.recoil).sum(1) / size.square()
+        hadronic_change = torch.zeros_like(seen).index_add(0, batch.event, change * batch.is_hadronic.unsqueeze(1))
+        response = ((batch.total + hadronic_change) * batch.recoil).sum(1) / size.square()
 
         forward_change = torch.zeros_like(seen).index_add(0, batch.event, change * batch.is_forward.unsqueeze(1))
         share, soft_pt = self.recipe.forward_response
