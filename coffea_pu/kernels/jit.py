@@ -11,7 +11,7 @@ from typing import Any
 
 from llvmlite import binding
 from numba.core.registry import CPUDispatcher
-from numba.core.types import unliteral
+from numba.core.types.misc import unliteral
 from numba.extending import register_jitable
 
 from coffea_pu import private

@@ -125,8 +125,8 @@ def pick(typing: Any, values: Any, places: Any) -> Any:
             result = builder.insert_element(result, value, lane)
         return result
 
-    def part(builder: Any, first: Any, second: Any, lanes: range) -> Any:
-        return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
+    def part(builder: Any, pair: list[Any], lanes: range) -> Any:
+        return builder.shuffle_vector(*pair, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
 
     def build(builder: Any, values: Any, places: Any) -> Any:
         places = builder.fptosi(places, _INTEGERS)
@@ -137,10 +137,10 @@ def pick(typing: Any, values: Any, places: Any) -> Any:
         low, high = (
             part(
                 builder,
-                *(permuted(builder, table, part(builder, within, within, each)) for each in halves),
+                [permuted(builder, table, part(builder, [within, within], each)) for each in halves],
                 range(LANES),
             )
-            for table in (part(builder, values, values, half) for half in halves)
+            for table in (part(builder, [values, values], half) for half in halves)
         )
         return builder.select(builder.icmp_signed("<", places, _INTEGERS(8)), low, high)
 

@@ -61,13 +61,14 @@ def _in_units(events: pu.Events, calls: dict[str, Callable[[pu.Events], Any]]) -
 
 def _options(delphes: Path) -> Iterator[Row]:
     events = pu.read(delphes, 0, _EVENTS)
-    for name, method in {"the network's": pu.GNN(device="cpu"), "CHS's": pu.CHS()}.items():
+    methods: dict[str, Any] = {"the network's": pu.GNN(device="cpu"), "CHS's": pu.CHS()}
+    for name, method in methods.items():
         weights = method(events)
 
         def jets(some: pu.Events, weights: Any = weights, **options: Any) -> Any:
             return pu.jets(some, weights[: len(some)], **options)
 
-        found = _in_units(events, {option: partial(jets, **{option: True}) for option in ("area", "substructure")})
+        found = _in_units(events, {"area": partial(jets, area=True), "substructure": partial(jets, substructure=True)})
         for option, units in found.items():
             yield f"`pu.jets({option}=True)` of {name} weights, with no `min_pt`, units", units, "1", "0.5"
     with tempfile.TemporaryDirectory() as folder:

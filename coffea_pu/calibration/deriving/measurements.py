@@ -96,12 +96,12 @@ def response(
     rho, sign = area.rho(events)[jets.event], np.sign(event_weight[jets.event])
     pt = jets.pt - (share[eta_bin(jets.eta)] * rho * found.areas if share.any() else 0)
     cell = (np.abs(jets.eta), true.pt, rho)
-    found = sums("response_sums", (dataset, SIMULATION), cell, sign**2, sign**2 * np.log(true.pt), sign**2 * rho)
+    totals = sums("response_sums", (dataset, SIMULATION), cell, sign**2, sign**2 * np.log(true.pt), sign**2 * rho)
     by_flavour = (
         filled("response", (dataset, name), *(values[mask] for values in (*cell, pt / true.pt)), weight=sign[mask])
         for name, mask in flavours(events, true, radius).items()
     )
-    return accumulate(by_flavour, found)
+    return accumulate(by_flavour, totals)
 
 
 class _Ranked(NamedTuple):

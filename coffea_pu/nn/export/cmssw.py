@@ -13,7 +13,7 @@ from coffea_pu.nn.model_file import Model
 from coffea_pu.record.labels import LV, PU, UNLABELLED
 
 CONFIGURATION = "config.pbtxt"
-_STAND_IN = {
+_STAND_IN: dict[str, list[float]] = {
     "pt": [200.0, 200.0, 200.0, 1.0],
     "eta": [0.0, 0.05, 0.1, 0.15],
     "label": [LV, UNLABELLED, UNLABELLED, PU],

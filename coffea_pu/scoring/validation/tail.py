@@ -19,8 +19,8 @@ def find(events: Events, kept: Array, rows: Imbalance, methods: Collection[str],
     """Those in which one of the `methods` has a MET above 50 GeV. `rows` are of the events in the mask `kept`."""
     mets = {name: rows.met(name) for name in rows.hadronic_met}
     largest = np.max([mets[name] for name in methods], axis=0)
-    known = {name: getattr(events, name) for name in NUMBERS} | {"entry": events.entries}
-    known = {name: values[kept] for name, values in known.items() if values is not None}
+    numbers = {name: getattr(events, name) for name in NUMBERS} | {"entry": events.entries}
+    known = {name: values[kept] for name, values in numbers.items() if values is not None}
     return [
         {name: int(values[row]) for name, values in known.items()}
         | {
