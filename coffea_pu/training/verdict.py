@@ -121,13 +121,17 @@ def jet_moves(network: Method, start: Method, batches: Iterable[Events]) -> dict
 
 
 def _scale(found: Comparison) -> float:
-    """The network's over the start's, in the recoil of a Z and in dijets; failing those, in embedded jets."""
+    """The network's over the start's, in the recoil of a Z and in dijets; failing those, in embedded jets.
+
+    Where only the weights for MET differ, the dijets' pT says nothing of their scale.
+    """
     rows = found.imbalance
+    jets_differ = not np.array_equal(rows.jet_pt[NETWORK], rows.jet_pt[START])
     ours, start = (
-        parallel_and_perpendicular(rows.hadronic_met[name], rows.z)[0].sum() + rows.jet_pt[name].sum()
+        parallel_and_perpendicular(rows.hadronic_met[name], rows.z)[0].sum() + jets_differ * rows.jet_pt[name].sum()
         for name in (NETWORK, START)
     )
-    if not found.balanced.enough and found.embedding:
+    if jets_differ and not found.balanced.enough and found.embedding:
         ours, start = (found.embedding.outcomes[name].response.sum() for name in (NETWORK, START))
     return float(ours / start) if min(ours, start) > 0 else 1.0
 

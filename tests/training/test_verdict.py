@@ -40,6 +40,15 @@ def test_a_better_balance_counts_only_at_equal_scale_and_beyond_a_drift_of_the_s
     assert found is None if reason is None else reason in found
 
 
+@pytest.mark.parametrize("factor", [0.5, 0.9])
+def test_shrinking_only_the_weights_for_met_gains_nothing_among_dijets(factor):
+    rng, is_z = np.random.default_rng(0), np.arange(150)[:, None] < 25
+    z, jets = is_z * [15.0, 0], ~is_z * [100.0, 100.0]
+    met = z + rng.normal(0, 10, z.shape)
+    mets, jet_pt = {"network": factor * met, "start": met}, {"network": jets, "start": jets}
+    assert verdict.by_physics(Comparison(Imbalance(np.ones(150), np.ones(150), z, jets, 0 * jets, mets, jet_pt)), {})
+
+
 def test_jets_that_nothing_can_judge_may_move_only_by_less_than_the_gain():
     def every(weight):
         return lambda events: weight * events.weights_from(1)
