@@ -60,7 +60,7 @@ class Corrected:
 
     def smeared(self, min_pt: float) -> tuple[FoundJets, Array]:
         """The jets that users get, by falling pT; and where each lies among these."""
-        return self.found.scaled(self._nominal, min_pt)
+        return self.found.scaled(self.nominal_smearing, min_pt)
 
     @cached_property
     def composition(self) -> dict[str, Array]:
@@ -76,7 +76,7 @@ class Corrected:
         return self.calibration.evaluate("ScaleFactor", self.jets.eta, self.jets.pt, way)
 
     @cached_property
-    def _nominal(self) -> Array:
+    def nominal_smearing(self) -> Array:
         return self.smearing(self.scale_factor()) if self._smears else np.ones(len(self.jets.pt))
 
     @cached_property
@@ -84,9 +84,11 @@ class Corrected:
         """The factors on each smeared jet."""
         found = {}
         for source in ("Total", *self.calibration.about.get("sources", ())):
-            shift = self.calibration.uncertainty(source, self.jets.eta, self.jets.pt * self._nominal, self.rho)
+            shift = self.calibration.uncertainty(source, self.jets.eta, self.jets.pt * self.nominal_smearing, self.rho)
             found["JES" if source == "Total" else f"JES_{source}"] = {"up": 1 + shift, "down": 1 - shift}
-        return found | {"JER": {way: self.smearing(self.scale_factor(way)) / self._nominal for way in ("up", "down")}}
+        return found | {
+            "JER": {way: self.smearing(self.scale_factor(way)) / self.nominal_smearing for way in ("up", "down")}
+        }
 
     @cached_property
     def _deviation(self) -> Array:

@@ -94,10 +94,10 @@ class CalibratedMET:
         """As in coffea's factory, a jet's variation takes its uncorrected muons along."""
         jets = self.corrected.jets
         moved = self._share * jets.pt + self._counted * self.corrected.composition["muEF"] * self.corrected.found.raw.pt
-        found = {
-            source: {way: self.nominal - jets.vector_sum(moved * (factor - 1)) for way, factor in ways.items()}
-            for source, ways in self.corrected.variations.items()
-        }
+        found = {}
+        for source, ways in self.corrected.variations.items():
+            pt = moved * self.corrected.nominal_smearing if source == "JER" else moved  # which JER's factors undo
+            found[source] = {way: self.nominal - jets.vector_sum(pt * (factor - 1)) for way, factor in ways.items()}
         if self.corrected.calibration.version > 1:
             found[UNCLUSTERED] = {"up": self.nominal + self.unclustered, "down": self.nominal - self.unclustered}
         return found

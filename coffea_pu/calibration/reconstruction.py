@@ -10,6 +10,7 @@ import awkward as ak
 from coffea_pu.calibration.corrected import Corrected
 from coffea_pu.calibration.met import TYPE_1_PT, CalibratedMET
 from coffea_pu.calibration.stored import BY_RESPONSE, TYPE_1, Calibration
+from coffea_pu.errors import UserError
 from coffea_pu.methods.calling import Method, flat_weights, is_network, jet_tune, met_tune, origin
 from coffea_pu.physics import area
 from coffea_pu.physics.jets import Clustering, FoundJets
@@ -95,5 +96,11 @@ class Reconstruction:
         return missing(self.events.flat, self.met_weights)
 
     def calibrated_met(self, calibration: Calibration) -> CalibratedMET:
-        form = BY_RESPONSE if self.by_response and BY_RESPONSE in calibration.about["met"] else TYPE_1
+        of_network = BY_RESPONSE in calibration.about["met"]
+        if of_network and not self.by_response and (self.met_weights > 1).any():
+            raise UserError(
+                "These weights exceed 1, as a network's weights for MET do. Their calibration also needs the weights "
+                "for jets: give pu.met the method, or the weights exactly as the method returned them."
+            )
+        form = BY_RESPONSE if self.by_response and of_network else TYPE_1
         return CalibratedMET(self.met, self.met_weights, self.corrected(calibration, TYPE_1_PT), form)

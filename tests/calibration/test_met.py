@@ -105,6 +105,8 @@ def test_a_network_and_its_weights_for_met_share_one_met_and_its_weights_for_jet
     assert ak.array_equal(type_1.rawPt, pu.met(events, for_jets(events)).pt)
     assert np.median(abs(type_1.phi - type_1.rawPhi)) > 1e-4
     assert ak.array_equal(*(pu.jets(events, each, 0.4, calibration=calibration).pt for each in (for_jets, for_met)))
+    with pytest.raises(pu.UserError, match="These weights exceed 1"):
+        pu.met(events, for_met(events) * 1, calibration=calibration)
 
 
 def test_a_networks_response_leaves_a_lepton_alone(of_network):

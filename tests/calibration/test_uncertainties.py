@@ -108,6 +108,15 @@ def test_a_wider_resolution_in_data_is_found_and_smears_only_simulation():
     low, high = (pu.jets(events[:200], kept, 0.4, min_pt=pt, calibration=calibration).pt for pt in (5, 40))
     assert ak.array_equal(low[low >= 40], high)
 
+    # The MET follows what the variation adds to the smeared jets. Away from 15 GeV, the same jets count for both.
+    jets, met = (
+        pu.jets(events, kept, 0.4, min_pt=0, calibration=calibration),
+        pu.met(events, kept, calibration=calibration),
+    )
+    counted = (jets.pt > 15) & (jets.muEF < 0.5)
+    expected = -ak.sum((jets.JER.down.px - jets.px)[counted], axis=1)
+    assert np.median(abs(met.JER.down.px - met.px - expected)) < 0.01 * np.median(abs(expected))
+
 
 def test_simulation_gets_the_datas_vertices():
     rng = np.random.default_rng(0)
