@@ -12,6 +12,8 @@ include_patterns = ["*.md", "docs/**"]
 html_theme, html_title = "furo", f"{project} {release}"
 myst_heading_anchors = 3
 default_role = "literal"  # the docstrings mark code as Markdown does
+napoleon_use_ivar = True
+rst_prolog = ".. |η| replace:: \\|η\\|"  # which would otherwise name a substitution
 autodoc_typehints = "none"
 autodoc_default_options = {"members": True, "member-order": "bysource"}
 
