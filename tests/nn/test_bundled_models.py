@@ -95,8 +95,9 @@ def test_a_hard_lepton_keeps_weight_1_whatever_its_vertex(label):
 
 
 def test_the_weights_for_met_leave_a_hard_photon_and_tev_jets_their_momentum(real):
-    weights = weight_of_one_more(pu.GNN(for_met=True), detected("znunu", 50, 35), 150, (0, 2.5), 0, 22)
-    assert np.abs(weights - 1).max() < 0.05
+    for pt, tolerance in {40: 0.04, 150: 0.01}.items():
+        weights = weight_of_one_more(pu.GNN(for_met=True), detected("znunu", 50, 35), pt, (0, 2.5), 0, 22)
+        assert np.median(np.abs(weights - 1)) < tolerance
     events = pu.read(real / "pfnano.root")
     for_jets, for_met = (pu.jets(events, pu.GNN(for_met=each)(events))[:, 0].pt for each in (False, True))
     assert np.abs(for_met / for_jets - 1).to_numpy().max() < 0.02
