@@ -13,7 +13,6 @@ html_theme, html_title = "furo", f"{project} {release}"
 myst_heading_anchors = 3
 default_role = "literal"  # the docstrings mark code as Markdown does
 napoleon_use_ivar = True
-rst_prolog = ".. |η| replace:: \\|η\\|"  # which would otherwise name a substitution
 autodoc_typehints = "none"
 autodoc_default_options = {"members": True, "member-order": "bysource"}
 
@@ -44,6 +43,11 @@ def _add_navigation(app, page, source):
             source[0] += f"\n```{{toctree}}\n:hidden:\n:caption: {caption}\n{listed}\n```\n"
 
 
+def _keep_bars(app, kind, name, member, options, lines):
+    """reStructuredText would take |η| for a substitution."""
+    lines[:] = [line.replace("|η|", r"\|η\|") for line in lines]
+
+
 def _add_index(app, error):
     if error is None:
         Path(app.outdir, f"{root_doc}.html").copy(Path(app.outdir, "index.html"))
@@ -51,4 +55,5 @@ def _add_index(app, error):
 
 def setup(app):
     app.connect("source-read", _add_navigation)
+    app.connect("autodoc-process-docstring", _keep_bars)
     app.connect("build-finished", _add_index)
