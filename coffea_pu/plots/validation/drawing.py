@@ -20,6 +20,8 @@ def draw(figure: Figure, plot: Plot, title: str, names: list[str], points: Point
 
     `names` lists all methods of the report, so that each looks the same in every figure.
     """
+    if simulated and not any(np.isfinite(values).any() for values, _ in simulated.values()):
+        simulated = None
     ax, panel = figure.subplots(2, height_ratios=(3, 1)) if simulated else (figure.add_subplot(), None)
     by_name = dict(zip(names, curves.looks(names), strict=True))
     measured = [Curve(name, by_name[name], plot.edges, *points[name]) for name in names if name in points]
