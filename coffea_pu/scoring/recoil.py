@@ -17,6 +17,8 @@ EDGES = (12.0, 25.0, 50.0, 100.0)
 _LEAST_EVENTS = 10
 _LEAST_RESAMPLED = 0.5
 """Of the response. One resample in which it is near 0 would otherwise be all of the error."""
+_LEAST_OF_ALL = 0.1
+"""Of the response of all events. In a noisy detector, that of a soft bin can come out as 0 or less."""
 _LEAST_SIGNAL = 50.0
 """Of a bin's mean pT times √events. At a resolution of 10 GeV, its response is then known to a fifth."""
 
@@ -36,10 +38,11 @@ def error_at_equal_response(seen: Array, true: Array, events: Resamples, edges: 
     true_pt = np.hypot(*true.T)
     parallel = parallel_and_perpendicular(seen, true)[0]
     distance = np.empty(events.counts.shape, np.float32)
+    least = _LEAST_OF_ALL * ratio(events.total(parallel), events.total(true_pt))[0]
     for in_bin in _bins(true_pt, events.weight, edges):
         among = events[in_bin]
         response = ratio(among.total(parallel[in_bin]), among.total(true_pt[in_bin]))
-        response = np.maximum(response, _LEAST_RESAMPLED * response[0])
+        response = np.maximum(response, max(_LEAST_RESAMPLED * response[0], least))
         scale = ratio(np.ones_like(response), response).astype(np.float32)
         dx, dy = (seen[in_bin, k, None].astype(np.float32) * scale - true[in_bin, k, None] for k in (0, 1))
         distance[in_bin] = np.hypot(dx, dy)

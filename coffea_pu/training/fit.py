@@ -77,7 +77,7 @@ def fit(
                 optimiser.step(torch.stack(losses).sum() if losses else None)
                 bar.update()
             history.append(float(held_out_loss().mean()))
-            if history[-1] <= min(history):
+            if not any(earlier < history[-1] for earlier in history):  # also where the loss is unknown
                 best = copy.deepcopy(network.state_dict())
             bar.set_postfix(held_out_loss=f"{history[-1]:.4f}")
     network.load_state_dict(best)

@@ -42,3 +42,10 @@ def test_a_response_that_is_hardly_known_gives_a_large_error_and_no_absurd_one()
     true = rng.normal(0, 8, (50, 2))
     samples = error_at_equal_response(0.6 * true + rng.normal(0, 15, true.shape), true, Resamples.of(np.ones(50)))
     assert 0.1 < samples.std() / samples[0] < 1
+
+
+def test_a_soft_bin_whose_response_is_lost_in_noise_gives_a_large_error_and_not_nan():
+    seen, true, events = recoils(2000)
+    lost = np.where(np.hypot(*true.T)[:, None] < 25, seen - 1.05 * true, seen)
+    found, plain = (error_at_equal_response(each, true, events, [25]) for each in (lost, seen))
+    assert np.all(found > 2 * plain)
