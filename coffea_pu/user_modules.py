@@ -7,6 +7,7 @@ import traceback
 from functools import cache
 from pathlib import Path
 
+from coffea_pu.deprecations import without_deprecations
 from coffea_pu.errors import UserError
 
 LOADED: dict[str, bytes | None] = {}
@@ -26,7 +27,8 @@ def load(name: str) -> None:
             raise UserError(f"{name}: a module's name cannot hold a dot. Rename the file.")
         sys.path.append(str(path.parent))  # last, so that it hides no library
     try:
-        imported = importlib.import_module(module)
+        with without_deprecations():  # a network's module imports PyTorch Geometric
+            imported = importlib.import_module(module)
     except Exception as error:  # whatever the user's code raises
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).stem == module
@@ -50,6 +52,7 @@ def load_on_worker(modules: dict[str, bytes | None]) -> None:
         if name not in sys.modules and content is not None:
             Path(_folder().name, f"{name}.py").write_bytes(content)
             importlib.invalidate_caches()
-        importlib.import_module(name)
+        with without_deprecations():
+            importlib.import_module(name)
         if LOADED.setdefault(name, content) != content:
             raise ImportError(f"it still holds an earlier {name}.py, so start the workers again")

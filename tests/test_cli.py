@@ -19,7 +19,8 @@ def test_help_imports_nothing_heavy():
 def test_the_demo_prints_the_scores_and_the_networks_wins(tmp_path):
     done = cli("demo", "-q", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
-    assert "MET resolution" in done.stdout
+    assert done.stdout.split()[:3] == ["Gain", "in", "resolution"]
+    assert len(done.stdout.splitlines()) < 15
     assert (tmp_path / done.stdout.rpartition("Report: ")[2].strip()).is_file()
     of_z, of_h, detected = (
         dataset["methods"] for dataset in json.loads((tmp_path / "demo/summary.json").read_text())["datasets"].values()
@@ -29,7 +30,7 @@ def test_the_demo_prints_the_scores_and_the_networks_wins(tmp_path):
     for scores in (of_z, detected):
         assert scores["tuned puppi"]["met_resolution"] < scores["puppi"]["met_resolution"]
     assert detected["gnn"]["met_resolution"] > 1.5 * of_z["gnn"]["met_resolution"]
-    assert "gain in resolution over tuned puppi" in done.stdout
+    assert "gnn over tuned puppi" in done.stdout
 
 
 def test_simulate_train_weights_and_tune_follow_one_another(tmp_path):

@@ -16,7 +16,7 @@ from coffea.nanoevents import NanoEventsFactory
 from samples import branches, without, write, write_events
 
 import coffea_pu as pu
-from coffea_pu.nn.deprecations import without_deprecations
+from coffea_pu.deprecations import without_deprecations
 from processors import dijet_mass, w_mass, z_recoil
 
 ROOT = Path(__file__).parents[1]

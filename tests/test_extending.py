@@ -15,10 +15,10 @@ from samples import branches, cli, detected, flat, make_events, rebuilt, write, 
 
 import coffea_pu as pu
 from coffea_pu import formats, pickling, user_modules
+from coffea_pu.deprecations import without_deprecations
 from coffea_pu.formats.protocol import Format
 from coffea_pu.jobs.folder import fully_described
 from coffea_pu.nn import architectures
-from coffea_pu.nn.deprecations import without_deprecations
 from coffea_pu.nn.model_file import Model
 from coffea_pu.record.particles import FIELDS
 from coffea_pu.training import objectives

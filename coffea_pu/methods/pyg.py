@@ -6,11 +6,11 @@ import awkward as ak
 import numpy as np
 import torch
 
+from coffea_pu.deprecations import without_deprecations
 from coffea_pu.errors import UserError
 from coffea_pu.formats import as_events
 from coffea_pu.kernels import neighbours
 from coffea_pu.methods.gnn import network_inputs
-from coffea_pu.nn.deprecations import without_deprecations
 from coffea_pu.nn.model_file import Model
 from coffea_pu.record.events import Events
 from coffea_pu.record.labels import LV, PU, UNLABELLED

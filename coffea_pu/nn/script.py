@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
+from coffea_pu.deprecations import without_deprecations
 from coffea_pu.errors import UserError
-from coffea_pu.nn.deprecations import without_deprecations
 from coffea_pu.nn.model_file import Model
 from coffea_pu.nn.native import place
 

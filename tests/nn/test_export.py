@@ -13,8 +13,8 @@ from coffea.ml_tools import torch_wrapper
 from samples import DATA, by_hand, cli, detected, flat
 
 import coffea_pu as pu
+from coffea_pu.deprecations import without_deprecations
 from coffea_pu.nn.architectures import ARCHITECTURES, build
-from coffea_pu.nn.deprecations import without_deprecations
 from coffea_pu.nn.model_file import Model
 from coffea_pu.record.particles import MAX_PARTICLES
 

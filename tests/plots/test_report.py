@@ -117,7 +117,7 @@ def test_many_datasets_get_a_row_each_and_their_names_stay_text(sample, tmp_path
     for shown in (page, results._repr_html_()):
         assert not re.search("<script>|<b>", shown)
     assert not re.search(r'(src|href)="(?!data:)', page)
-    assert page.count("<details>") == 4
+    assert page.count("<details><summary>data ") == 3
     [folder] = (tmp_path / "out/figures").iterdir()
     assert folder.name == "1-script-alert-1-script-frac-2J"
     drawn = {path.stem for path in folder.glob("*.png")}

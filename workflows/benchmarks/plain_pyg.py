@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from coffea_pu.nn.deprecations import without_deprecations
+from coffea_pu.deprecations import without_deprecations
 
 with without_deprecations():
     from torch_geometric.nn import MessagePassing, global_mean_pool

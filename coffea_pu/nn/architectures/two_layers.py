@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from coffea_pu.deprecations import without_deprecations
 from coffea_pu.nn.architectures.edge_kernels import EdgeKernels
-from coffea_pu.nn.deprecations import without_deprecations
 from coffea_pu.nn.graph import Batch, Graph, run_sums, segment_sum
 from coffea_pu.nn.network import Network, perceptron
 
