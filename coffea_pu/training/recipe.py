@@ -49,6 +49,8 @@ class Recipe:
 
     least_recoil: float = 4.0
     """z_recoil, true_recoil: in GeV. A softer one has no direction to speak of, and its event is left out."""
+    response_hold: float = 0.0
+    """z_recoil, true_recoil: how firmly the response of hard recoils is held at 1."""
     forward_response: tuple[float, float] = (0.15, 20.0)
     """true_recoil: the weight of the forward particles' response, and the pT in GeV below which it counts for less."""
 
@@ -63,7 +65,7 @@ class Recipe:
 
     @classmethod
     def for_met(cls, objective: str) -> Recipe:
-        return cls((objective,), batch_events=32, learning_rate=0.003)
+        return cls((objective,), batch_events=32, learning_rate=0.003, response_hold=3.0)
 
     def at_rate(self, learning_rate: float | None) -> Recipe:
         """With this learning rate, if there is one, and Muon's in proportion."""

@@ -14,7 +14,7 @@ from coffea_pu.nn.model_file import Model
 from coffea_pu.nn.native import place
 from coffea_pu.nn.network import Network
 from coffea_pu.physics import balanced
-from coffea_pu.physics.met import missing
+from coffea_pu.physics.met import missing, parallel_and_perpendicular
 from coffea_pu.record.events import Events
 from coffea_pu.record.particles import Array
 from coffea_pu.scoring import paired
@@ -87,9 +87,11 @@ class Stages:
         epochs = self.epochs or recipe.met_epochs(len(training))
         batches = partial(data.batches, recipe.batch_events, network.columns)
         resamples = Resamples.of(np.ones(len(held_out)))
+        # A response that is known only to a fifth would drown the few percent that a tuning gains.
+        noise = 3 * float(parallel_and_perpendicular(*_recoils(start, known, batches(held_out)))[1].std())
 
         def errors(method: GNN) -> Array:
-            return _recoil_errors(method, known, batches(held_out), resamples)
+            return error_at_equal_response(*_recoils(method, known, batches(held_out)), resamples, resolution=noise)
 
         def held_out_loss() -> Array:
             return errors(self._method(network))[:1]
@@ -114,11 +116,10 @@ class Stages:
         return rows[np.concatenate(is_z)]
 
 
-def _recoil_errors(
-    method: GNN, known: Callable[[Events], Known], batches: Iterable[Events], resamples: Resamples
-) -> Array:
+def _recoils(method: GNN, known: Callable[[Events], Known], batches: Iterable[Events]) -> tuple[Array, Array]:
+    """What the method sees, and what is known."""
     seen, true = [], []
     for events, recoil, _ in map(known, batches):
         seen.append(-missing(events.flat, events.flat_weights(method.met_tune(events)(events))))
         true.append(recoil)
-    return error_at_equal_response(np.concatenate(seen), np.concatenate(true), resamples)
+    return np.concatenate(seen), np.concatenate(true)

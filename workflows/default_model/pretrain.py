@@ -1,7 +1,7 @@
 """The default model's training, on random detectors: its weights for jets, and then those for MET."""
 
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -45,7 +45,7 @@ START = "default_0_2"
 JETS, JET_STEPS = Recipe(("flow",), batch_events=12, learning_rate=0.0015, muon_rate=0.0045), 8000
 ALL_STEPS = 22_000 + JET_STEPS
 """With those of `START`."""
-MET = Recipe.for_met("true_recoil")
+MET = replace(Recipe.for_met("true_recoil"), response_hold=0.0)  # its many hard events hold the response
 MET_BATCHES, MET_EPOCHS = 900, 3
 LAYOUT = architectures.named("default")
 _CPU = torch.device("cpu")

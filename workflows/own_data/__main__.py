@@ -57,14 +57,15 @@ class Study:
         return self.trained(name, files), said
 
     def met(self) -> Iterator[str]:
-        """A detector outside the pretraining: its Z(μμ) events alone, beside the same events' truth."""
+        """A detector outside the pretraining: its Z(μμ) events alone, beside the truth of as many Z(νν) events."""
         noisy = Detector("noisy", self.folder, self.delphes)
         files = noisy.data({"zmumu": 1000, "drellyan": 1000})
+        simulation = noisy.data({"znunu": 1000, "inclusivez": 1000})
         models = {
             DEFAULT: pu.GNN(),
             "Z(μμ), `--met-only`": self.trained("noisy_z", files, met_only=True),
-            "The truth, `--met-only`": self.trained("noisy_truth_met", files, met_only=True, supervised=True),
-            "The truth, both weights": self.trained("noisy_truth", files, supervised=True),
+            "The truth, `--met-only`": self.trained("noisy_truth_met", simulation, met_only=True, supervised=True),
+            "The truth, both weights": self.trained("noisy_truth", simulation, supervised=True),
         }
         test = [*noisy.files("test", "inclusivez", 1000), *noisy.files("test", "znunu", 1000)]
         found = paired.met_scores(map(pu.read, test), models)

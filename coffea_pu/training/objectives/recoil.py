@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
@@ -70,6 +70,23 @@ class Prepared(NamedTuple):
     """These four are of each event: its sum with the weights for jets, σ, and what is known."""
 
 
+class _ResponseHold:
+    """A proportional and integral control of the response of the recoils above 30 GeV."""
+
+    HARD, MEMORY, INTEGRAL = 30.0, 0.8, 0.04
+
+    def __init__(self) -> None:
+        self._parallel_and_true, self._integral = np.full(2, 1000.0), 0.0
+
+    def offset(self, response: Tensor, size: Tensor) -> float:
+        """After a further batch: the logarithm of the running response, plus a share of its sum so far."""
+        hard, sums = size * (size > self.HARD), self._parallel_and_true
+        sums[:] = self.MEMORY * sums + [(response * hard).sum().item(), hard.sum().item()]
+        now = math.log(np.clip(sums[0] / sums[1], 0.5, 2))
+        self._integral = float(np.clip(self._integral + self.INTEGRAL * now, -0.5, 1))
+        return now + self._integral
+
+
 @dataclass(frozen=True)
 class Recoil:
     """For an event's weighted sum u and its known recoil t, the loss is (|u − t| − c u∥ / |t|) / σ.
@@ -79,6 +96,9 @@ class Recoil:
     error that is independent of u∥, and has no gradient. A lone photon gets no gradient from that term, which would
     scale it up with the hadrons. A third term does the same as the second for the forward particles alone, whose
     response the second lets sink: they are few, and noisy.
+
+    Where the noise is as large as the recoil, a response above 1 raises c, and so runs away. Therefore c is lowered
+    while the response of the hard recoils lies above 1, and raised while it lies below.
     """
 
     known: Callable[[Events], Known]
@@ -86,6 +106,7 @@ class Recoil:
     recipe: Recipe
     for_jets: GNN
     """The same network, whose weights for jets are fixed."""
+    _hold: _ResponseHold = field(default_factory=_ResponseHold)
 
     def __call__(self, events: Events, rng: np.random.Generator) -> Tensor | None:
         prepared = self.prepare(events)
@@ -136,5 +157,6 @@ class Recoil:
         forward_change = torch.zeros_like(seen).index_add(0, batch.event, change * batch.is_forward.unsqueeze(1))
         share, soft_pt = self.recipe.forward_response
         forward = (forward_change * batch.forward).sum(1) / (batch.forward.square().sum(1) + soft_pt**2).sqrt()
-        losses = error - math.pi / 2 * perpendicular.detach() * response - share * forward
+        hold = math.exp(self.recipe.response_hold * self._hold.offset(response.detach(), size))
+        losses = error - math.pi / 2 * perpendicular.detach() * response / hold - share * forward
         return (losses * (size > self.recipe.least_recoil) / batch.width).mean()
