@@ -26,6 +26,7 @@ def test_z_bosons_teach_the_weights_for_met_and_leave_those_for_jets(tmp_path):
     gnn = pu.train(data, tmp_path / "m", start_from="default", met_only=True, progress=False)
     about, test = gnn.about["training"], make_events("znunu", 100, 5)
     assert (about["not_better"], about["recipe"]["objectives"]) == (None, ["z_recoil"])
+    assert about["validation"]["network"]["z_recoil_response"] == pytest.approx(1, abs=0.1)
     assert "For MET, the new network is better" in describe(about)
     assert np.array_equal(flat(gnn(test)), flat(pu.GNN()(test)))
     assert recoil_error(gnn, test) < 0.8 * recoil_error(pu.GNN(), test)
