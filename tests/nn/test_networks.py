@@ -2,6 +2,7 @@ from types import SimpleNamespace
 
 import awkward as ak
 import numpy as np
+import plain_cascade
 import pytest
 import torch
 from samples import detected, flat, make_events
@@ -12,7 +13,7 @@ from coffea_pu.nn import inference, script
 from coffea_pu.nn.architectures import ARCHITECTURES, build
 from coffea_pu.nn.model_file import Model
 from coffea_pu.nn.native import place
-from workflows.benchmarks import plain_cascade, plain_pyg
+from workflows.benchmarks import plain_pyg
 
 EVENTS = make_events("znunu", 3, 20)
 QUERIES = torch.from_numpy(np.flatnonzero(EVENTS.unlabelled)).int()

@@ -7,28 +7,25 @@ from typing import Any
 
 import awkward as ak
 import fastjet
-import numpy as np
 import torch
 from coffea import processor
 from coffea.nanoevents import BaseSchema
 
 import coffea_pu as pu
+from coffea_pu.methods.gnn import network_inputs
 from coffea_pu.methods.names import named_methods
+from coffea_pu.nn import inference, script
 from coffea_pu.nn.model_file import Model
 from coffea_pu.physics.jets import Clustering
 from coffea_pu.record.particles import Array
-from workflows.benchmarks import plain_cascade, plain_pyg
+from workflows import deepmet
+from workflows.benchmarks import plain_pyg
 from workflows.benchmarks.inputs import COLLISIONS, DELPHES, Inputs
 from workflows.benchmarks.timing import best_of
 from workflows.markdown import table
 
-_EVENTS, _PYG_EVENTS = 200, 5
-_PLAIN = ("plain PyG", "plain twin")
-_RATIOS = {
-    "PyG / GNN()": ("plain PyG", "GNN()"),
-    "PyG / paper": ("plain PyG", 'GNN("paper")'),
-    "twin / GNN()": ("plain twin", "GNN()"),
-}
+_EVENTS, _PYG_EVENTS, _TORCH_EVENTS = 200, 5, 10
+_RATIOS = {"PyG / GNN()": ("plain PyG", "GNN()"), "PyG / paper": ("plain PyG", 'GNN("paper")')}
 
 
 def unit(events: pu.Events) -> Callable[[], Any]:
@@ -44,7 +41,22 @@ def fresh(method: Any, events: pu.Events, rounds: int) -> Callable[[], Any]:
     return lambda: method(copies.pop())
 
 
-def per_event(events: pu.Events, with_pyg: bool = True, rounds: int = 3) -> dict[str, float]:
+def _in_torch(events: pu.Events) -> Callable[[], Any]:
+    """The default network in TorchScript, as it is exported and trained, in place of its numba kernel."""
+    network, cpu = script.compiled(Model.load("default"), torch.device("cpu")), torch.device("cpu")
+
+    def call() -> None:
+        batch = network_inputs(events, network.columns)
+        with script.running():
+            for start in range(0, len(events), _TORCH_EVENTS):
+                network.both_weights(inference.part(batch, start, min(start + _TORCH_EVENTS, len(events)), cpu))
+
+    return call
+
+
+def per_event(
+    events: pu.Events, rival: deepmet.DeepMET | None, with_pyg: bool = True, rounds: int = 3
+) -> dict[str, float]:
     """Milliseconds an event, of every method and of the peers."""
     methods = {"GNN()": pu.GNN(device="cpu"), 'GNN("paper")': pu.GNN("paper", "cpu")}
     methods |= named_methods(["puppi", "softkiller", "subtraction"])
@@ -55,20 +67,18 @@ def per_event(events: pu.Events, with_pyg: bool = True, rounds: int = 3) -> dict
     plain, singles = plain_pyg.PlainNetwork(), [events[number] for number in range(min(_PYG_EVENTS, len(events)))]
     plain.load_state_dict(Model.load("paper").network().state_dict())
     if with_pyg:
-        model, live = Model.load("default"), [_live_columns(one) for one in singles]
-        twin = torch.inference_mode()(
-            partial(plain_cascade.weigh_event, model.network().state_dict(), model.architecture)
-        )
-        core = [[one[name] for name in ("pt", "eta", "phi", "label")] for one in live]
+        core = [_live_columns(one) for one in singles]
+        rivals["GNN() in torch"] = _in_torch(events)
         rivals["plain PyG"] = lambda: [plain_pyg.weigh_event(plain, *one) for one in core]
-        rivals["plain twin"] = lambda: list(map(twin, live))
+    if rival is not None and events.kind == "CMS":
+        rivals["DeepMET"] = partial(rival.met, deepmet.Inputs.of(events))
     seconds = best_of(rivals, rounds)
-    return {name: 1000 * value / len(singles if name in _PLAIN else events) for name, value in seconds.items()}
+    return {name: 1000 * value / len(singles if name == "plain PyG" else events) for name, value in seconds.items()}
 
 
-def _live_columns(event: pu.Events) -> dict[str, Array]:
-    columns = {"dz": np.full_like(event.flat.pt, np.nan), "label": event.label} | event.flat.columns
-    return {name: values[event.flat.pt > 0] for name, values in columns.items()}
+def _live_columns(event: pu.Events) -> list[Array]:
+    flat = event.flat
+    return [values[flat.pt > 0] for values in (flat.pt, flat.eta, flat.phi, event.label)]
 
 
 def methods(inputs: Inputs) -> Iterator[str]:
@@ -77,13 +87,14 @@ def methods(inputs: Inputs) -> Iterator[str]:
     cases["Pileup 80, 10 events"] = cases["Pileup 80"][:10]
     cases["Pileup 80, top pairs"] = pu.read(inputs.simulated(80, 500, "ttbar"), 0, _EVENTS)
     cases |= {name: pu.read(path, 0, _EVENTS) for name, path in inputs.others().items()}
-    times = {name: per_event(events) for name, events in cases.items()}
+    rival = None if inputs.data is None else deepmet.load_all(inputs.data)[deepmet.RESOLUTION]
+    times = {name: per_event(events, rival) for name, events in cases.items()}
     for name, events in {"Pileup 800, 10 events": pu.read(inputs.simulated(800, 10))}.items():
-        cases[name], times[name] = events, per_event(events, with_pyg=False)
-    columns = list(times["Pileup 80"])
+        cases[name], times[name] = events, per_event(events, None, with_pyg=False)
+    columns = list(max(times.values(), key=len))
     rows = []
     for name, ms in times.items():
-        cells = [f"{ms[column]:.3g}" if column in ms else "not run" for column in columns]
+        cells = [f"{ms[column]:.3g}" if column in ms else "–" for column in columns]
         speedups = [f"{ms[slow] / ms[fast]:.0f}x" if slow in ms else "–" for slow, fast in _RATIOS.values()]
         rows.append([name, f"{cases[name].flat.counts.mean():,.0f}", *cells, *speedups])
     yield table(["ms an event", "Particles", *columns, *_RATIOS], rows)
