@@ -87,7 +87,8 @@ def _buffers(layout: Any) -> Iterator[Any]:
     """The layout's field names, and where each of its buffers comes from. One that was computed has no origin."""
     if layout.is_record:
         yield layout.fields
-    for name in ("data", "offsets", "starts", "index", "mask"):
+    # A list with offsets would read its branch to slice them into `starts`.
+    for name in ("data", "starts" if isinstance(layout, ak.contents.ListArray) else "offsets", "index", "mask"):
         if (buffer := getattr(layout, name, None)) is not None:
             yield private.buffer_origin(buffer if name == "data" else buffer.data)
     for content in layout.contents if layout.is_record or layout.is_union else [getattr(layout, "content", None)]:

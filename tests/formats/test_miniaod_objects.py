@@ -113,7 +113,9 @@ def test_nothing_is_decoded_until_it_is_touched(real, monkeypatch):
     monkeypatch.setattr(products, "entry_bytes", lambda branch, *rest: read.append(branch.name) or [])
     log = []
     nano = opened(real, SIMULATION, access_log=log)
-    pu.jets(pu.from_nanoevents(nano[nano.event > 2]), pu.CHS())
+    monkeypatch.setattr(pieces, "PARTICLES", 8000)
+    for piece in pieces.pieces(nano[nano.event > 2], formats.measure):
+        pu.jets(pu.from_nanoevents(piece), pu.CHS())
     assert not [entry for entry in log if entry.branch.endswith(".present")]
     assert (ak.sum(nano.Jet.pt) > 0, read) == (True, [])
 
