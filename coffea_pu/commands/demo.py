@@ -1,5 +1,6 @@
 """The methods compared on the bundled collisions: `demo`."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -39,9 +40,9 @@ class TunedPuppi:
 
 
 TUNES = {
-    "Z(νν)+jets": TunedPuppi(Puppi(0.2), Puppi(0.2)),
-    "H(bb)": TunedPuppi(Puppi(0.2), Puppi(0.2)),
-    "Z(νν)+jets, detector": TunedPuppi(Puppi(0.3, 1.4), Puppi(0.2, 0.5, 2.0)),
+    "Z(νν)+jets": TunedPuppi(Puppi(0.2), Puppi(0.3, 1.4)),
+    "H(bb)": TunedPuppi(Puppi(0.2, photon_pt=math.inf), Puppi(0.3, 1.4)),
+    "Z(νν)+jets, detector": TunedPuppi(Puppi(photon_pt=math.inf), Puppi(0.3)),
 }
 """The best of `tune_puppi`'s scan in jet pT and in MET, on other collisions: python -m workflows.demo_tunes."""
 
