@@ -91,7 +91,7 @@ def methods(inputs: Inputs) -> Iterator[str]:
     times = {name: per_event(events, rival) for name, events in cases.items()}
     for name, events in {"Pileup 800, 10 events": pu.read(inputs.simulated(800, 10))}.items():
         cases[name], times[name] = events, per_event(events, None, with_pyg=False)
-    columns = list(max(times.values(), key=len))
+    columns = list(dict.fromkeys(column for ms in times.values() for column in ms))
     rows = []
     for name, ms in times.items():
         cells = [f"{ms[column]:.3g}" if column in ms else "–" for column in columns]
