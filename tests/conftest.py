@@ -13,6 +13,12 @@ settings.register_profile("quick", derandomize=True, max_examples=25, deadline=N
 settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that neither worker is left alone with one at the end."""
+    longest = {"test_export", "test_examples", "test_tutorials", "test_cli", "test_extending"}
+    items.sort(key=lambda item: item.path.stem not in longest)
+
+
 @pytest.fixture(scope="session")
 def real():
     """The folder of real input files."""

@@ -106,7 +106,7 @@ def test_the_notebook_runs_and_shows_figures_and_a_table(sample, tmp_path):
 
 
 def test_the_quick_paper_workflow_gives_every_table_and_figure(tmp_path):
-    command = [sys.executable, "-m", "workflows.paper", "--quick", "-o", tmp_path]
+    command = [sys.executable, "-m", "workflows.paper", "--quick", "--workers", "1", "-o", tmp_path]
     subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
     tables = (tmp_path / "quick/tables.md").read_text("utf-8")
     assert all(
